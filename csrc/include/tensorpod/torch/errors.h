@@ -1,0 +1,18 @@
+// The exceptions that tensorpod throws. The converters raise their Python namesakes.
+#pragma once
+
+#include <stdexcept>
+
+namespace tensorpod {
+
+// A struct breaks its schema.
+struct ValidationError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// A file is missing, damaged or not ours.
+struct FileFormatError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace tensorpod

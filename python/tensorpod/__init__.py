@@ -1,0 +1,3 @@
+from tensorpod._errors import FileFormatError, SchemaMismatchError, ValidationError
+
+__all__ = ["FileFormatError", "SchemaMismatchError", "ValidationError"]

@@ -1,0 +1,19 @@
+"""The exceptions that tensorpod raises, from Python and from C++."""
+
+
+class ValidationError(ValueError):
+    """A struct breaks its schema."""
+
+    __module__ = "tensorpod"
+
+
+class SchemaMismatchError(RuntimeError):
+    """A class and an extension were generated from different versions of a schema."""
+
+    __module__ = "tensorpod"
+
+
+class FileFormatError(ValueError):
+    """A file is missing, damaged, or holds something else than the struct."""
+
+    __module__ = "tensorpod"

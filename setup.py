@@ -1,0 +1,13 @@
+"""Two packages in one distribution. Nothing is compiled, so one wheel serves every torch."""
+
+from setuptools import setup
+
+setup(
+    packages=["tensorpod", "tensorpod_codegen"],
+    package_dir={"tensorpod": "python/tensorpod", "tensorpod_codegen": "codegen/tensorpod_codegen"},
+    package_data={
+        "tensorpod": ["py.typed", "include/**/*.h"],
+        "tensorpod_codegen": ["py.typed", "templates/*"],
+    },
+    include_package_data=False,
+)

@@ -1,0 +1,47 @@
+"""Compiles the C++ and CUDA programs that tests run, cached under build/ between runs."""
+
+import fcntl
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import torch
+from torch.utils import cpp_extension
+
+ROOT = Path(__file__).parent.parent
+BUILD = ROOT / "build" / f"tests-{torch.__version__}"
+INCLUDE = ROOT / "csrc" / "include"
+NVCC = shutil.which("nvcc")
+
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+TORCH_HEADERS = [flag for path in cpp_extension.include_paths() for flag in ("-isystem", path)]
+TORCH_LIBRARIES = [
+    *(f for path in cpp_extension.library_paths() for f in (f"-L{path}", f"-Wl,-rpath,{path}")),
+    "-ltorch_cpu",
+    "-lc10",
+]
+
+
+def program(name, source, flags=(), libraries=(), compiler="c++"):
+    """Build one source file into an executable, if it or a header changed, and return its path."""
+    folder = BUILD / name
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [compiler, f"-I{INCLUDE}", *flags, "-MD", "-MF", "deps", source, "-o", name, *libraries]
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (folder / "build.ninja").write_text(
+            f"rule compile\n  command = {shlex.join(map(str, command)).replace('$', '$$')}\n"
+            f"  depfile = deps\n  deps = gcc\nbuild {name}: compile\n"
+        )
+        done = subprocess.run(["ninja"], cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder / name
+
+
+def run(*command, **options):
+    """Run a command that must succeed, and return what it printed."""
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
