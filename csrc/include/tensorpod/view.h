@@ -171,8 +171,8 @@ class View {
 
   template <size_t Axis>
   TENSORPOD_HOST_DEVICE constexpr Index offset(Index outer) const {
-    if constexpr (Layout::contiguous) {
-      return outer * static_cast<Index>(elements_from<Axis>());
+    if constexpr (Layout::contiguous && Axis < rank) {
+      return offset<Axis + 1>(outer * extent_of<Axis>());
     } else {
       return outer;
     }
