@@ -1,0 +1,80 @@
+"""Fuzzes the C++ file reader: python tests/fuzz/run.py [seconds]. Needs clang with libFuzzer."""
+
+import io
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import torch
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+import archives  # noqa: E402
+import toolchain  # noqa: E402
+
+LONGEST = 4096
+
+
+def bare_pickle(tree):
+    """As torch.save pickles it, but with each record named after its size, as the target wants."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, torch.UntypedStorage):
+                return "storage", type(value), str(value.nbytes()), "cpu", value.nbytes()
+            if isinstance(value, torch.TypedStorage):
+                kind = getattr(torch, value._pickle_storage_type())
+                return "storage", kind, str(value._nbytes()), "cpu", value._size()
+            return None
+
+    buffer = io.BytesIO()
+    Pickler(buffer, protocol=2).dump(tree)
+    return buffer.getvalue()
+
+
+def seeds():
+    for tree in archives.sound_trees().values():
+        archive = archives.saved(tree)
+        yield archive
+        yield archives.repacked(archive, method=zipfile.ZIP_DEFLATED)
+        yield bare_pickle(tree)
+        yield from (bare_pickle({key: value}) for key, value in list(tree.items())[:20])
+    yield archives.with_zip64_entries(archives.saved({"x": torch.ones(2)}))
+    yield from (data for data, _ in archives.refused_files().values())
+
+
+def main():
+    seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 600
+    flags = ["-std=c++20", "-O1", "-gline-tables-only", "-fsanitize=fuzzer", *toolchain.SANITIZERS]
+    target = toolchain.program(
+        "fuzz",
+        HERE / "read_archive.cpp",
+        [*flags, *toolchain.WARNINGS, *toolchain.TORCH_HEADERS],
+        toolchain.TORCH_LIBRARIES,
+        compiler="clang++",
+    )
+    corpus = target.with_name("corpus")
+    corpus.mkdir(exist_ok=True)
+    for number, seed in enumerate(seeds()):
+        if len(seed) <= LONGEST:
+            (corpus / f"seed-{number}").write_bytes(seed)
+    command = [
+        target,
+        corpus,
+        f"-max_total_time={seconds}",
+        f"-max_len={LONGEST}",
+        "-malloc_limit_mb=128",
+        "-timeout=20",
+        f"-artifact_prefix={target.parent}/",
+        "-print_final_stats=1",
+    ]
+    leaks = {"LSAN_OPTIONS": f"suppressions={HERE / 'leaks.txt'}"}
+    return subprocess.run(command, env=os.environ | leaks, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
