@@ -190,7 +190,7 @@ Inputs inputs() {
       for (Index x = 0; x < k.columns(); ++x) k.body(y, x);    \
     }                                                          \
   }                                                            \
-  const bool ran_##name##_##body = (name##_##body(Parameters(inputs())), true);
+  [[gnu::constructor]] void run_##name##_##body() { name##_##body(Parameters(inputs())); }
 
 int main() {}  // Each KERNEL has run by now.
 

@@ -24,7 +24,7 @@ class Batch {
   using Layout = detail::Layout<ShapeT, StridesT, Index>;
   using Extents = typename Layout::Extents;
   using Steps = typename Layout::Steps;
-  using Row = typename Layout::template Row<const void>;
+  using Row = typename Layout::template Row<void>;
   using Member = View<T, decltype(detail::member_shape(ShapeT{})), StridesT, Index>;
   static constexpr size_t rank = Layout::rank;
   static constexpr size_t shared_extents = Extents::count(shared);
@@ -130,7 +130,7 @@ class Batch {
 
   template <size_t... Axis>
   TENSORPOD_HOST_DEVICE Member view_of(const Row& row, std::index_sequence<Axis...>) const {
-    T* data = static_cast<T*>(const_cast<void*>(row.data));
+    T* data = static_cast<T*>(row.data);
     if constexpr (Layout::contiguous) {
       return Member(data, {extent_of<Axis>(row)...});
     } else {

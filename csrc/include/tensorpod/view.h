@@ -139,9 +139,10 @@ class View {
 
   TENSORPOD_HOST_DEVICE static constexpr int from_front(int axis) {
     constexpr int axes = rank;
-    detail::expect(-axes <= axis && axis < axes,
+    const int position = axis < 0 ? axis + axes : axis;
+    detail::expect(position >= 0 && axis < axes,
                    "tensorpod: axis %lld is out of range for a view of rank %lld\n", axis, axes);
-    return axis < 0 ? axis + axes : axis;
+    return position;
   }
 
   // Selects by comparing. Indexing an array at run time would push it out of a GPU's registers.

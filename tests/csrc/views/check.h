@@ -16,4 +16,4 @@ TENSORPOD_HOST_DEVICE inline void check(bool holds, const char* text, int line) 
 #endif
 }
 
-#define CHECK(...) check((__VA_ARGS__), #__VA_ARGS__, __LINE__)
+#define EXPECT(...) check((__VA_ARGS__), #__VA_ARGS__, __LINE__)

@@ -23,7 +23,7 @@ TENSORPOD_HOST_DEVICE void check_real(float one) {
   T values[2] = {T(2 * one), T(one)};
   const Line<T> v(values, {2});
   v(1) = static_cast<float>(v(0)) * 4;
-  CHECK(static_cast<float>(Line<const T>(v)[1]) == 8);
+  EXPECT(static_cast<float>(Line<const T>(v)[1]) == 8);
 }
 
 template <class T>
@@ -31,7 +31,7 @@ TENSORPOD_HOST_DEVICE void check_complex(T one) {
   c10::complex<T> values[2] = {{one, 2 * one}, {one, one}};
   const Line<c10::complex<T>> v(values, {2});
   v(1) += v(0) * v(0);
-  CHECK(v[1].real() == -2 && v[1].imag() == 5);
+  EXPECT(v[1].real() == -2 && v[1].imag() == 5);
 }
 
 TENSORPOD_HOST_DEVICE void arithmetic(int* data) {

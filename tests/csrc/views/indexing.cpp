@@ -75,22 +75,22 @@ namespace {
 // Every way to reach an element of a [2, 4, 3] view agrees with the strides.
 template <class V>
 TENSORPOD_HOST_DEVICE void check_addresses(V v, const int* data, int s0, int s1, int s2) {
-  CHECK(v.data() == data && v.ptr() == data && v.numel() == 24);
-  CHECK(v.size(0) == 2 && v.size(1) == 4 && v.size(2) == 3 && v.size(-3) == 2);
-  CHECK(v.stride(0) == s0 && v.stride(1) == s1 && v.stride(2) == s2 && v.stride(-1) == s2);
+  EXPECT(v.data() == data && v.ptr() == data && v.numel() == 24);
+  EXPECT(v.size(0) == 2 && v.size(1) == 4 && v.size(2) == 3 && v.size(-3) == 2);
+  EXPECT(v.stride(0) == s0 && v.stride(1) == s1 && v.stride(2) == s2 && v.stride(-1) == s2);
   for (int i = 0; i < 2; ++i) {
     for (int j = 0; j < 4; ++j) {
       for (int k = 0; k < 3; ++k) {
         const int offset = i * s0 + j * s1 + k * s2;
         const int* expected = data + offset;
-        CHECK(&v(i, j, k) == expected && v.ptr(i, j, k) == expected);
-        CHECK(&v[i][j][k] == expected && &v[i](j, k) == expected);
-        CHECK(&v[{k, j, i}] == expected && &v[int3{k, j, i}] == expected);
-        CHECK(&v[i][int2{k, j}] == expected);
+        EXPECT(&v(i, j, k) == expected && v.ptr(i, j, k) == expected);
+        EXPECT(&v[i][j][k] == expected && &v[i](j, k) == expected);
+        EXPECT(&v[{k, j, i}] == expected && &v[int3{k, j, i}] == expected);
+        EXPECT(&v[i][int2{k, j}] == expected);
       }
-      CHECK(v.ptr(i, j) == &v(i, j, 0));
+      EXPECT(v.ptr(i, j) == &v(i, j, 0));
     }
-    CHECK(v.ptr(i) == &v(i, 0, 0));
+    EXPECT(v.ptr(i) == &v(i, 0, 0));
   }
 }
 
@@ -114,14 +114,14 @@ TENSORPOD_HOST_DEVICE void read_only(int* data) {
   const View<int, AnyShape<3>, AnyStrides<3>> writable(data, {2, 4, 3}, {1, 2, 8});
   const View<const int, AnyShape<3>, AnyStrides<3>> readable = writable;
   writable(1, 2, 1) = 7;
-  CHECK(readable(1, 2, 1) == 7);
+  EXPECT(readable(1, 2, 1) == 7);
   check_addresses(readable, data, 1, 2, 8);
 }
 
 TENSORPOD_HOST_DEVICE void constants(int* data) {
   const Image v(data, {data[0] + 2, data[0] + 4, 3});
   static_assert(v.size(2) == 3 && v.stride(1) == 3 && v.stride(2) == 1);
-  CHECK(v.stride(0) == 12);
+  EXPECT(v.stride(0) == 12);
 }
 
 TENSORPOD_HOST_DEVICE void integer_types(int* data) {
@@ -129,36 +129,36 @@ TENSORPOD_HOST_DEVICE void integer_types(int* data) {
   const auto columns = static_cast<uint8_t>(data[0] + 4);
   const View<int, AnyShape<3>, AnyStrides<3>, int32_t> v(data, {rows, columns, 3LL},
                                                          {rows * 6, 3U, int16_t{1}});
-  CHECK(&v(rows - 1, uint8_t{2}, 1LL) == data + 19 && &v[{1U, 2LL, rows - 1}] == data + 19);
+  EXPECT(&v(rows - 1, uint8_t{2}, 1LL) == data + 19 && &v[{1U, 2LL, rows - 1}] == data + 19);
 }
 
 TENSORPOD_HOST_DEVICE void ranks(int* data) {
   const View<int, Shape<>> scalar(data + 1);
   const View<const int, Shape<>> readable = scalar;
-  CHECK(&scalar() == data + 1 && scalar.numel() == 1 && readable.ptr() == data + 1);
-  CHECK(View<int, Shape<>, Strides<>>(data, {}, {}).data() == data);
+  EXPECT(&scalar() == data + 1 && scalar.numel() == 1 && readable.ptr() == data + 1);
+  EXPECT(View<int, Shape<>, Strides<>>(data, {}, {}).data() == data);
   const View<int, AnyShape<1>> line(data, {5});
-  CHECK(&line[4] == data + 4 && &line(4) == data + 4);
+  EXPECT(&line[4] == data + 4 && &line(4) == data + 4);
   const View<int, AnyShape<4>> four(data, {2, 3, 4, 5});
-  CHECK(&four[int4{4, 1, 2, 1}] == &four(1, 2, 1, 4) && &four[{4, 1, 2, 1}] == data + 109);
+  EXPECT(&four[int4{4, 1, 2, 1}] == &four(1, 2, 1, 4) && &four[{4, 1, 2, 1}] == data + 109);
   const View<int, AnyShape<16>> deep(data, {2, 1, 1, 1, 1, 3, 1, 1, 1, 1, 1, 1, 2, 1, 1, 5});
-  CHECK(&deep(1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 1, 0, 0, 3) == data + 58);
-  CHECK(deep.numel() == 60 && deep.stride(5) == 10 && deep[1].size(14) == 5);
+  EXPECT(&deep(1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 1, 0, 0, 3) == data + 58);
+  EXPECT(deep.numel() == 60 && deep.stride(5) == 10 && deep[1].size(14) == 5);
 }
 
 TENSORPOD_HOST_DEVICE void empty(int* data) {
   const Image none(nullptr, {4, 0, 3});
-  CHECK(none.numel() == 0 && none.data() == nullptr && none[3].numel() == 0);
-  const int big = data[0] + (1 << 20);
-  CHECK(View<int, AnyShape<3>, Contiguous, int32_t>(nullptr, {big, big, 0}).numel() == 0);
-  CHECK(View<int, AnyShape<3>, Contiguous, int32_t>(nullptr, {0, big, big}).numel() == 0);
-  CHECK(Images(nullptr, 0, {0, 0, 3}).size() == 0);
+  EXPECT(none.numel() == 0 && none.data() == nullptr && none[3].numel() == 0);
+  const int big = data[0] + 1000000;
+  EXPECT(View<int, AnyShape<3>, Contiguous, int32_t>(nullptr, {big, big, 0}).numel() == 0);
+  EXPECT(View<int, AnyShape<3>, Contiguous, int32_t>(nullptr, {0, big, big}).numel() == 0);
+  EXPECT(Images(nullptr, 0, {0, 0, 3}).size() == 0);
 }
 
 TENSORPOD_HOST_DEVICE void meaningless_strides(int* data) {
   using Rows = View<int, AnyShape<2>, Strides<8, 1>>;
-  CHECK(Rows(data, {1, 4}, {99, 1}).ptr(0, 3) == data + 3);
-  CHECK(Rows(data, {5, 0}, {99, 7}).numel() == 0);
+  EXPECT(Rows(data, {1, 4}, {99, 1}).ptr(0, 3) == data + 3);
+  EXPECT(Rows(data, {5, 0}, {99, 7}).numel() == 0);
 }
 
 // The tables below are written out byte by byte, since their format is an interface.
@@ -173,14 +173,14 @@ TENSORPOD_HOST_DEVICE void batch(int* data) {
   write_row(table + 16, static_cast<int*>(nullptr), int64_t{0});
   write_row(table + 32, data + 20, int64_t{2});
   const Images b(table, 3, {-1, 4, -1});
-  CHECK(b.size() == 3 && b.tensor(0).size(0) == 1 && b.tensor(1).numel() == 0);
+  EXPECT(b.size() == 3 && b.tensor(0).size(0) == 1 && b.tensor(1).numel() == 0);
   check_addresses(b.tensor(2), data + 20, 12, 3, 1);
-  CHECK(b.ptr(2) == data + 20 && b.ptr(2, 1) == data + 32 && b.ptr(2, 1, 3) == data + 41);
-  CHECK(&b(2, 1, 3, 2) == data + 43);
-  CHECK(&b[{2, 2, 3, 1}] == data + 43 && &b[int4{2, 2, 3, 1}] == data + 43);
+  EXPECT(b.ptr(2) == data + 20 && b.ptr(2, 1) == data + 32 && b.ptr(2, 1, 3) == data + 41);
+  EXPECT(&b(2, 1, 3, 2) == data + 43);
+  EXPECT(&b[{2, 2, 3, 1}] == data + 43 && &b[int4{2, 2, 3, 1}] == data + 43);
   const ConstImages readable = b;
   b(0, 0, 3, 1) = 5;
-  CHECK(readable.size() == 3 && readable(0, 0, 3, 1) == 5 && data[10] == 5);
+  EXPECT(readable.size() == 3 && readable(0, 0, 3, 1) == 5 && data[10] == 5);
 }
 
 TENSORPOD_HOST_DEVICE void strided_batch(int* data) {
@@ -195,9 +195,9 @@ TENSORPOD_HOST_DEVICE void strided_batch(int* data) {
 TENSORPOD_HOST_DEVICE void batch_ranks(int* data) {
   alignas(8) unsigned char table[2 * 8];
   write_row(table, data, data + 10);
-  CHECK(&Batch<int, Shape<>>(table, 2)(1) == data + 10);
-  CHECK(&Batch<int, Shape<5>>(table, 2)[int2{1, 4}] == data + 14);
-  CHECK(&Batch<int, Shape<2, 5>>(table, 2)[int3{1, 4, 1}] == data + 19);
+  EXPECT(&Batch<int, Shape<>>(table, 2)(1) == data + 10);
+  EXPECT(&Batch<int, Shape<5>>(table, 2)[int2{1, 4}] == data + 14);
+  EXPECT(&Batch<int, Shape<2, 5>>(table, 2)[int3{1, 4, 1}] == data + 19);
 }
 
 #ifdef TENSORPOD_BOUNDS_CHECK  // Mistakes, each of which must stop the program.
@@ -215,15 +215,15 @@ TENSORPOD_HOST_DEVICE void fixed_stride(int* data) {
 }
 
 TENSORPOD_HOST_DEVICE void wide_coordinate(int* data) {
-  View<int, Shape<4>, Contiguous, int32_t>{data}[int64_t{1} << 32] = 1;
+  View<int, Shape<4>, Contiguous, int32_t>{data}[4294967296] = 1;
 }
 
 TENSORPOD_HOST_DEVICE void wide_extent(int* data) {
-  *View<int, AnyShape<1>, Contiguous, int32_t>(data, {int64_t{1} << 32}).data() = 1;
+  *View<int, AnyShape<1>, Contiguous, int32_t>(data, {4294967296}).data() = 1;
 }
 
 TENSORPOD_HOST_DEVICE void wide_count(int* data) {
-  *data = Batch<int, Shape<>, Contiguous, int32_t>(data, int64_t{1} << 32).size();
+  *data = Batch<int, Shape<>, Contiguous, int32_t>(data, 4294967296).size();
 }
 
 TENSORPOD_HOST_DEVICE void bad_member(int* data) {

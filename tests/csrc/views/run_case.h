@@ -24,10 +24,10 @@ int run_case(Body body, [[maybe_unused]] bool on_device) {
 #ifdef __CUDACC__
   if (on_device) {
     cudaStream_t created = nullptr;
-    CHECK(cudaStreamCreate(&created) == cudaSuccess);
+    EXPECT(cudaStreamCreate(&created) == cudaSuccess);
     const tensorpod::Stream stream(created);
     kernel<<<1, 1, 0, stream>>>(body);
-    CHECK(cudaGetLastError() == cudaSuccess);
+    EXPECT(cudaGetLastError() == cudaSuccess);
     return cudaStreamSynchronize(stream) == cudaSuccess ? 0 : 1;
   }
 #endif
