@@ -15,7 +15,7 @@ from tensorpod._archive_records import Records
 from tensorpod._atomic_file import replacing
 from tensorpod._errors import FileFormatError
 
-_SCALARS = (bool, int, float, complex, str)
+_SCALARS: tuple[type[Any], ...] = (bool, int, float, complex, str)
 
 
 def read_archive(path: str | os.PathLike[str], mmap: bool) -> dict[str, object]:

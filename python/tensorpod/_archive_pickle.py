@@ -150,8 +150,9 @@ class _DryRun:
             case "EMPTY_LIST":
                 self._push([])
             case "APPEND" | "APPENDS":
-                self._pop(1) if name == "APPEND" else self._pop_marked()
+                items = self._pop(1) if name == "APPEND" else self._pop_marked()
                 _expect(type(self._top()) is list)
+                self._top().extend(items)
             case "EMPTY_DICT":
                 self._push({})
             case "SETITEM" | "SETITEMS":
@@ -168,7 +169,7 @@ class _DryRun:
             case "REDUCE":
                 self._push(self._call(*self._pop(2)))
             case "BUILD":  # a state_dict's _metadata
-                self._skip_attributes(*self._pop(1), owner=OrderedDict)
+                self._skip_attributes(self._pop(1)[0], owner=OrderedDict)
                 _expect(type(self._top()) is OrderedDict)
             case _:
                 _expect(name in _CONSTANTS)

@@ -7,7 +7,7 @@ import itertools
 import os
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import torch
 
@@ -43,7 +43,8 @@ class Records:
             self._entries, self._ends = self._read_directory()
         except struct.error:
             raise FileFormatError(_DAMAGED) from None
-        self._zip: Any = torch._C.PyTorchFileReader(file)
+        # torch's type stubs lack most of its methods.
+        self._zip = cast(Any, torch._C.PyTorchFileReader(file))
         if self._zip.has_record("constants.pkl"):
             raise FileFormatError("it is a TorchScript archive, not a saved dict")
         if self._zip.has_record("byteorder") and self.read("byteorder") != b"little":

@@ -69,6 +69,9 @@ def main():
         f"-max_len={LONGEST}",
         "-malloc_limit_mb=128",
         "-timeout=20",
+        # Look for leaks once, at the end: the one in leaks.txt would set off a search per input.
+        "-detect_leaks=0",
+        "-rss_limit_mb=8192",
         f"-artifact_prefix={target.parent}/",
         "-print_final_stats=1",
     ]

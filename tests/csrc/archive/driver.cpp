@@ -20,8 +20,8 @@ using tensorpod::detail::write_archive;
 std::string hex(std::string_view bytes) {
   std::string digits = "\"";
   for (const unsigned char byte : bytes) {
-    digits += "0123456789abcdef"[byte >> 4];
-    digits += "0123456789abcdef"[byte & 15];
+    digits += "0123456789abcdef"[byte / 16];
+    digits += "0123456789abcdef"[byte % 16];
   }
   return digits + '"';
 }

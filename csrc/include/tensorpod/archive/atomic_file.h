@@ -26,7 +26,7 @@ class AtomicFile {
       if (!S_ISREG(old.st_mode)) fail(S_ISDIR(old.st_mode) ? EISDIR : EINVAL);
       if (::access(target_.c_str(), W_OK) != 0) fail(errno);
     }
-    const mode_t mode = exists ? old.st_mode & 0777 : 0666;
+    const mode_t mode = exists ? old.st_mode & 0777U : 0666;
     for (int attempt = 0; descriptor_ < 0; ++attempt) {
       temporary_ = folder_of(target_) + ".tensorpod-" + std::to_string(::getpid()) + "-" +
                    std::to_string(attempt) + ".tmp";

@@ -31,7 +31,7 @@ class Cursor {
   uint64_t number(uint64_t width) {
     const std::string_view bytes = take(width);
     uint64_t value = 0;
-    while (width > 0) value = value << 8 | static_cast<uint8_t>(bytes[--width]);
+    while (width > 0) value = value << 8U | static_cast<uint8_t>(bytes[--width]);
     return value;
   }
 

@@ -73,7 +73,8 @@ class InputFile final : public caffe2::serialize::ReadAdapterInterface {
     prefer_huge_pages(to, count);
 
     // The time goes into the kernel's clearing and copying of pages, which scales with cores.
-    const uint64_t parts = std::clamp<uint64_t>(count >> 23, 1, std::min(at::get_num_threads(), 8));
+    const uint64_t parts =
+        std::clamp<uint64_t>(count >> 23U, 1, std::min(at::get_num_threads(), 8));
     const uint64_t share = (count + parts - 1) / parts;
     std::atomic<uint64_t> done = 0;
     const auto read_from = [&](uint64_t start) {
@@ -111,7 +112,7 @@ class InputFile final : public caffe2::serialize::ReadAdapterInterface {
   // Faulting fresh memory in 4 KiB at a time takes longer than filling it.
   static void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t count) {
 #ifdef MADV_HUGEPAGE
-    constexpr size_t page = size_t{2} << 20;
+    constexpr size_t page = size_t{2} << 20U;
     if (std::align(page, page, start, count)) ::madvise(start, count / page * page, MADV_HUGEPAGE);
 #endif
   }

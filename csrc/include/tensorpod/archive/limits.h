@@ -31,10 +31,10 @@ inline constexpr size_t max_rank = 64;
 class Budget {
  public:
   static Budget bytes(uint64_t file_size) {
-    return {(uint64_t{32} << 20) + 16 * file_size, "it unpacks to too many bytes for its size"};
+    return {(uint64_t{32} << 20U) + 16 * file_size, "it unpacks to too many bytes for its size"};
   }
   static Budget values(uint64_t file_size) {
-    return {(uint64_t{1} << 18) + file_size / 2, "it holds too many values for its size"};
+    return {(uint64_t{1} << 18U) + file_size / 2, "it holds too many values for its size"};
   }
 
   void spend(uint64_t amount) {

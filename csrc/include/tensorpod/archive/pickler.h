@@ -39,7 +39,7 @@ class Pickler {
   }
 
   void number(uint64_t bits, int width) {
-    for (int i = 0; i < width; ++i) pickle_ += static_cast<char>(bits >> 8 * i);
+    for (int i = 0; i < width; ++i, bits >>= 8U) pickle_ += static_cast<char>(bits);
   }
 
   void value(const Stored& stored) {

@@ -138,7 +138,7 @@ class Rebuilder {
       empty = empty || size == 0;
       // Below 2**59 elements, a count of bytes fits in int64 whatever the dtype.
       if (size > 0 &&
-          (c10::mul_overflows(count, static_cast<uint64_t>(size), &count) || count >> 59 != 0)) {
+          (c10::mul_overflows(count, static_cast<uint64_t>(size), &count) || count >> 59U != 0)) {
         refuse("a tensor has too many elements");
       }
     }

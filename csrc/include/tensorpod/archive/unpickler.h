@@ -20,13 +20,14 @@ namespace tensorpod::detail::archive {
 inline bool is_utf8(std::string_view text) {
   for (size_t i = 0; i < text.size();) {
     const auto lead = static_cast<uint8_t>(text[i++]);
-    const int length = std::countl_one(lead);
+    const unsigned length = std::countl_one(lead);
     if (length == 0) continue;
     if (length == 1 || length > 4) return false;
     uint32_t code = lead & (0x7fU >> length);
-    for (int k = 1; k < length; ++k, ++i) {
-      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[i] & 0x3fU);
+    for (unsigned k = 1; k < length; ++k, ++i) {
+      const uint32_t byte = i < text.size() ? static_cast<uint8_t>(text[i]) : 0;
+      if ((byte & 0xc0U) != 0x80) return false;
+      code = code << 6U | (byte & 0x3fU);
     }
     constexpr uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
@@ -171,7 +172,7 @@ class Unpickler {
 
   // Two's complement, little-endian, of any length.
   void push_integer(std::string_view bytes) {
-    const bool negative = !bytes.empty() && (bytes.back() & 0x80) != 0;
+    const bool negative = !bytes.empty() && static_cast<uint8_t>(bytes.back()) >= 0x80;
     const char sign = negative ? '\xff' : '\0';
     while (!bytes.empty() && bytes.back() == sign) bytes.remove_suffix(1);
     Pickled& number = push(Kind::wide_integer);

@@ -97,10 +97,10 @@ inline ZipEntry read_entry(Cursor& directory, std::string_view& name) {
   widen(entry, Cursor(directory.take(extra_size), damaged_directory));
   directory.take(comment_size);
 
-  if ((flags & 1) != 0) refuse("it is encrypted");
+  if ((flags & 1U) != 0) refuse("it is encrypted");
   if (!entry.compressed && entry.size != entry.packed_size) refuse(damaged_directory);
   // For these, libtorch's reader reports success and leaves the memory as it found it.
-  const bool skipped = (attributes & 0x10) != 0 || name.ends_with('/') || entry.packed_size == 0;
+  const bool skipped = (attributes & 0x10U) != 0 || name.ends_with('/') || entry.packed_size == 0;
   if (skipped && entry.size > 0) refuse(damaged_directory);
   return entry;
 }
