@@ -7,7 +7,7 @@ setup(
     package_dir={"tensorpod": "python/tensorpod", "tensorpod_codegen": "codegen/tensorpod_codegen"},
     package_data={
         "tensorpod": ["py.typed", "include/**/*.h"],
-        "tensorpod_codegen": ["py.typed", "templates/*"],
+        "tensorpod_codegen": ["py.typed", "templates/*", "reserved/*"],
     },
     include_package_data=False,
 )

@@ -1,0 +1,85 @@
+"""The C++ names of the model's types and values."""
+
+import math
+
+from tensorpod_codegen.dtypes import DTYPES, Dtype
+from tensorpod_codegen.model import Derived, DtypeVariable, Enum, Field, Scalar, Struct
+
+_NUMBERS = {"bool": "bool", "int": "int64", "float": "float64"}
+
+
+def derived_dtype(derived: Derived) -> Dtype:
+    return DTYPES[_NUMBERS[derived.number]]
+
+
+def index_dtype(struct: Struct) -> Dtype:
+    return DTYPES[f"int{struct.index_bits}"]
+
+
+def template_head(struct: Struct) -> str:
+    parameters = ", ".join(f"class {variable.name}" for variable in struct.variables)
+    return f"template <{parameters}>" if parameters else ""
+
+
+def template_arguments(struct: Struct) -> str:
+    names = ", ".join(variable.name for variable in struct.variables)
+    return f"<{names}>" if names else ""
+
+
+def pod_type(type: Dtype | DtypeVariable | Enum | Struct) -> str:
+    if isinstance(type, Struct):
+        return type.name + template_arguments(type)
+    return type.cpp if isinstance(type, Dtype) else type.name
+
+
+def first_instance(struct: Struct) -> str:
+    types = ", ".join(variable.dtypes[0].cpp for variable in struct.variables)
+    return f"{struct.name}<{types}>" if types else struct.name
+
+
+def pod_result(struct: Struct) -> str:
+    return f"tensorpod::Holder<{pod_type(struct)}>" if struct.has_lists else pod_type(struct)
+
+
+def owner_name(struct: Struct) -> str:
+    return f"{struct.name}Tensors"
+
+
+def owner_type(field: Field) -> str:
+    """Without std::optional."""
+    if field.shape is not None:
+        return "std::vector<at::Tensor>" if field.count else "at::Tensor"
+    type = owner_name(field.type) if isinstance(field.type, Struct) else pod_type(field.type)
+    return f"std::array<{type}, {field.length}>" if field.length else type
+
+
+def variable_type(variable: DtypeVariable) -> str:
+    return f"Variable<{variable.position}, {', '.join(dtype.cpp for dtype in variable.dtypes)}>"
+
+
+def literal(value: Scalar, type: Dtype | Enum, qualifier: str = "") -> str:
+    if isinstance(type, Enum):
+        return f"{qualifier}{type.name}::{value}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return "INT64_MIN" if value == -(2**63) else f"{value}{'U' * (value >= 2**63)}"
+    if isinstance(value, complex):
+        return f"{type.cpp}({_real(value.real)}, {_real(value.imag)})"
+    assert isinstance(value, float)
+    return _real(value) if type.name == "float64" else f"{type.cpp}({_real(value)})"
+
+
+def default_literal(field: Field, qualifier: str = "") -> str:
+    assert isinstance(field.type, Dtype | Enum) and field.default is not None
+    if not isinstance(field.default, tuple):
+        return literal(field.default, field.type, qualifier)
+    items = ", ".join(literal(item, field.type, qualifier) for item in field.default)
+    element = qualifier * isinstance(field.type, Enum) + pod_type(field.type)
+    return f"std::array<{element}, {field.length}>{{{items}}}"
+
+
+def _real(value: float) -> str:
+    if math.isfinite(value):
+        return repr(value)
+    return "NAN" if math.isnan(value) else f"{'-' * (value < 0)}HUGE_VAL"

@@ -1,0 +1,210 @@
+"""The expression language: its tree, its parser and its one spelling."""
+
+import ast
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from tensorpod_codegen import limits
+from tensorpod_codegen.diagnostics import Location, Problem, quoted, suggestion
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_OPERATORS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.And: "and",
+    ast.Or: "or",
+    ast.Not: "not",
+    ast.USub: "neg",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+_INSTEAD: dict[type, str] = {
+    ast.Div: "// or ceil_div",
+    ast.BitAnd: "'and'",
+    ast.BitOr: "'or'",
+    ast.BitXor: "** or !=",
+    ast.Invert: "'not'",
+    ast.LShift: "* and **",
+    ast.RShift: "// and **",
+    ast.Is: "has(field)",
+    ast.IsNot: "has(field)",
+    ast.In: "== and 'or'",
+    ast.NotIn: "!= and 'and'",
+}
+# The number of arguments; 0 is two or more.
+FUNCTIONS = {
+    "min": 0,
+    "max": 0,
+    "ceil_div": 2,
+    "has": 1,
+    "stride": 2,
+    "sorted": 1,
+    "sum": 1,
+    "finite": 1,
+}
+_LEVELS = ("or", "and", "not", "compare", "+ -", "* // %", "neg", "**")
+_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
+
+
+@dataclass(frozen=True)
+class Expr:
+    """`op` is an operator, a function, or: number, name, member, compare, index, slice, `_`, `...`.
+
+    An omitted bound of a slice is `_`.
+    """
+
+    op: str
+    args: "tuple[Expr, ...]" = ()
+    name: str = ""  # a dotted path, an enum's member, or a number's spelling
+    value: int | float = 0  # of a number or member; the position of an index
+    comparisons: tuple[str, ...] = ()
+    at: Location = field(default=Location(), compare=False)
+    # Known once names are resolved:
+    number: str = "int"  # bool, int, float, complex; `any` if a dtype variable decides
+    rank: int | None = None  # None unless it reads a tensor's elements
+
+    def walk(self) -> "Iterator[Expr]":
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+    def names(self) -> list[str]:
+        return [node.name for node in self.walk() if node.op in ("name", "...")]
+
+    def __str__(self) -> str:
+        op, args = self.op, self.args
+        if op in ("number", "name", "member"):
+            return self.name
+        if op in ("_", "..."):
+            return self.name + op
+        if op in FUNCTIONS:
+            return f"{op}({', '.join(map(str, args))})"
+        if op == "index":
+            return f"{args[0]}[{self.value}]"
+        if op == "slice":
+            start, stop = ("" if bound.op == "_" else str(bound) for bound in args[1:])
+            return f"{args[0]}[{start}:{stop}]"
+        level = _PRECEDENCE[op]
+        if op in ("not", "neg"):
+            return ("not " if op == "not" else "-") + args[0]._at_least(level + 1)
+        if op in ("and", "or"):
+            return f" {op} ".join(arg._at_least(_PRECEDENCE["not"]) for arg in args)
+        if op == "compare":
+            first, *rest = (arg._at_least(level + 1) for arg in args)
+            return first + "".join(f" {c} {r}" for c, r in zip(self.comparisons, rest, strict=True))
+        if op == "**":
+            return f"{args[0]._at_least(level + 1)}**{args[1]._at_least(level - 1)}"
+        return f"{args[0]._at_least(level)} {op} {args[1]._at_least(level + 1)}"
+
+    def _at_least(self, level: int) -> str:
+        return f"({self})" if _PRECEDENCE.get(self.op, len(_LEVELS)) < level else str(self)
+
+
+def parse_expression(text: str, at: Location) -> Expr:
+    if len(text) > limits.EXPRESSION_LENGTH:
+        raise Problem(
+            at, f"an expression over the limit of {limits.EXPRESSION_LENGTH:,} characters"
+        )
+    text = " ".join(text.split())
+    if not text.isascii():
+        raise Problem(at, f"{quoted(text)} holds a character that is not ASCII")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text, mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        hint = "; write and, or, not" if any(s in text for s in ("&&", "||", "!")) else ""
+        cause = getattr(error, "msg", error)
+        raise Problem(at, f"{quoted(text)} is not an expression: {cause}{hint}") from None
+    except (RecursionError, MemoryError):
+        raise _too_deep(at) from None
+    return _Converter(text, at).convert(tree, depth=1)
+
+
+def _too_deep(at: Location) -> Problem:
+    return Problem(at, f"an expression nested deeper than the limit of {limits.EXPRESSION_DEPTH}")
+
+
+@dataclass(frozen=True)
+class _Converter:
+    text: str
+    start: Location
+
+    def convert(self, node: ast.expr, depth: int) -> Expr:
+        at = replace(self.start, column=self.start.column + node.col_offset)
+        source = self.text[node.col_offset : node.end_col_offset]
+        if depth > limits.EXPRESSION_DEPTH:
+            raise _too_deep(at)
+
+        def make(op: str, *children: ast.expr | None) -> Expr:
+            args = (self.convert(c, depth + 1) if c else Expr("_") for c in children)
+            return Expr(op, tuple(args), at=at)
+
+        match node:
+            case ast.Constant(value=bool() as value):
+                return Expr("number", name=str(value), value=int(value), at=at, number="bool")
+            case ast.Constant(value=int() as value) if value < 2**63:
+                return Expr("number", name=str(value), value=value, at=at)
+            case ast.Constant(value=float() as value) if math.isfinite(value):
+                return Expr("number", name=source, value=value, at=at, number="float")
+            case ast.Constant(value=int() | float()):
+                raise Problem(at, f"{quoted(source)} is too large for int64 or float64")
+            case ast.Name() | ast.Attribute() if path := _dotted(node):
+                return Expr("name", name=path, at=at)
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self.convert(node.operand, depth + 1)
+            case ast.UnaryOp():
+                return make(_operator(node.op, source, at), node.operand)
+            case ast.BinOp():
+                return make(_operator(node.op, source, at), node.left, node.right)
+            case ast.BoolOp():
+                return make(_operator(node.op, source, at), *node.values)
+            case ast.Compare():
+                comparisons = tuple(_operator(op, source, at) for op in node.ops)
+                return replace(
+                    make("compare", node.left, *node.comparators), comparisons=comparisons
+                )
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                _check_call(name, len(node.args), at)
+                return make(name, *node.args)
+            case ast.Subscript(slice=ast.Slice(step=None) as bounds):
+                return make("slice", node.value, bounds.lower, bounds.upper)
+            case ast.Subscript():
+                position = self.text[node.slice.col_offset : node.slice.end_col_offset]
+                if position.replace(" ", "") not in ("0", "-1"):
+                    raise Problem(at, "a rule indexes the first axis only: x[0], x[-1] or x[a:b]")
+                return replace(make("index", node.value), value=int(position.replace(" ", "")))
+        raise Problem(at, f"{quoted(source)} is not part of the expression language")
+
+
+def _dotted(node: ast.expr) -> str:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
+def _operator(op: ast.AST, source: str, at: Location) -> str:
+    if type(op) not in _OPERATORS:
+        hint = f"; use {_INSTEAD[type(op)]}" if type(op) in _INSTEAD else ""
+        raise Problem(at, f"the operator in {quoted(source)} is not part of the language{hint}")
+    return _OPERATORS[type(op)]
+
+
+def _check_call(name: str, given: int, at: Location) -> None:
+    if name not in FUNCTIONS:
+        raise Problem(at, f"unknown function {quoted(name)}{suggestion(name, FUNCTIONS)}")
+    wanted = FUNCTIONS[name]
+    if given != wanted if wanted else not 2 <= given <= limits.EXPRESSION_DEPTH:
+        count = wanted or f"2 to {limits.EXPRESSION_DEPTH}"
+        raise Problem(at, f"{name}() takes {count} argument{'s' * (wanted != 1)}, got {given}")

@@ -1,0 +1,242 @@
+"""One field, in its short or its long form."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tensorpod_codegen import limits
+from tensorpod_codegen.diagnostics import Consequence, Problem, Problems, quoted, suggestion
+from tensorpod_codegen.dtypes import Dtype
+from tensorpod_codegen.expression import Expr, parse_expression
+from tensorpod_codegen.literals import (
+    read_boolean,
+    read_choice,
+    read_doc,
+    read_integer,
+    read_scalar,
+)
+from tensorpod_codegen.model import DtypeVariable, Enum, Field, Struct
+from tensorpod_codegen.yaml_tree import Node
+
+FieldType = Dtype | DtypeVariable | Enum | Struct
+
+DEVICES = ("cpu", "cuda", "any")
+_TENSOR_KEYS = ("device", "mutable", "strides", "align", "list")
+_SCALAR_KEYS = ("default", "length")
+FIELD_KEYS = ("dtype", "shape", "optional", "doc", "renamed_from", *_TENSOR_KEYS, *_SCALAR_KEYS)
+RESULT_KEYS = ("dtype", "shape", "doc", "device", "mutable", "strides", "align", "init")
+
+_SHORT_FORM = re.compile(
+    r"(?P<dtype>[\w.]+)\s*+(?:\[(?P<shape>.*)\])?(?P<flags>[\w\s]*)", re.DOTALL
+)
+_FLAGS = ("optional", "mutable")
+
+
+def rejoined(items: list[Node]) -> Iterator[Node]:
+    """Undo YAML's split of `[ceil_div(n, 8), 2]` at the comma inside the parentheses."""
+    parts: list[Node] = []
+    depth = 0
+    for item in items:
+        if not isinstance(item.value, str):
+            yield item
+            continue
+        parts.append(item)
+        depth += item.value.count("(") - item.value.count(")")
+        if depth <= 0:
+            yield Node(", ".join(str(part.value) for part in parts), parts[0].at)
+            parts, depth = [], 0
+    yield from parts
+
+
+@dataclass(frozen=True)
+class FieldParser:
+    find_type: Callable[[Node], FieldType]
+    device: str  # of the enclosing struct, if it has one
+    problems: Problems
+
+    def parse(self, name: str, node: Node, result: bool = False) -> Field:
+        before = len(self.problems)
+        if isinstance(node.value, dict):
+            allowed = RESULT_KEYS if result else FIELD_KEYS
+            keys = node.keys(
+                f"the {'result' if result else 'field'} '{name}'", allowed, self.problems
+            )
+        else:
+            keys = _long_form(node)
+        if "dtype" not in keys:
+            if len(self.problems) > before:
+                raise Consequence
+            raise Problem(node.key_at, f"the field '{name}' needs a dtype")
+        values: dict[str, Any] = {}
+        for key, (attribute, read) in _READERS.items():
+            if key in keys:
+                with self.problems.collect():
+                    values[attribute] = read(keys[key])
+        field = Field(name, self.find_type(keys["dtype"]), node.key_at, result=result, **values)
+        if len(self.problems) > before:
+            raise Consequence
+        field = _scalar(field, keys) if field.shape is None else self._tensor(field, keys)
+        return _result(field) if result else field
+
+    def _tensor(self, field: Field, keys: Mapping[str, Node]) -> Field:
+        _refuse(keys, _SCALAR_KEYS, f"scalars and enums; '{field.name}' has a shape")
+        if not field.dtypes:
+            raise Problem(keys["dtype"].at, f"a tensor can't hold {field.type.name}; use a dtype")
+        if not (device := field.device or self.device):
+            raise Problem(
+                field.at,
+                f"the tensor '{field.name}' needs a device: "
+                "add 'device: cpu', 'cuda' or 'any' to it or to its struct",
+            )
+        strides = None
+        if "strides" in keys:
+            if field.variadic is not None:
+                raise Problem(keys["strides"].at, "a tensor with '...' in its shape is contiguous")
+            strides = _strides(keys["strides"], len(field.shape or ()))
+        return replace(field, device=device, strides=strides)
+
+
+def _refuse(keys: Mapping[str, Node], misplaced: tuple[str, ...], meant_for: str) -> None:
+    for key in misplaced:
+        if key in keys:
+            raise Problem(keys[key].key_at, f"'{key}' is for {meant_for}")
+
+
+def _scalar(field: Field, keys: Mapping[str, Node]) -> Field:
+    if isinstance(field.type, Struct):
+        _refuse(keys, ("mutable",), "tensors; a function lists a struct's fields under 'writes'")
+        _refuse(keys, _TENSOR_KEYS + _SCALAR_KEYS, f"other fields; '{field.name}' is a struct")
+        return field
+    _refuse(keys, _TENSOR_KEYS, f"tensors; '{field.name}' has no shape")
+    if isinstance(field.type, DtypeVariable):
+        raise Problem(
+            keys["dtype"].at,
+            f"a Python number has no dtype, so a scalar can't be a {field.type.name}; "
+            f"use float64, int64 or the rank-0 tensor {field.type.name}[]",
+        )
+    if not (default := keys.get("default")):
+        return field
+    if field.optional:
+        raise Problem(default.key_at, "an optional field's default is None; drop one of the two")
+    if not field.length:
+        return replace(field, default=read_scalar(default, field.type))
+    items = default.items(f"a list of {field.length} values")
+    if len(items) != field.length:
+        raise Problem(default.at, f"expected {field.length} values, got {len(items)}")
+    return replace(field, default=tuple(read_scalar(item, field.type) for item in items))
+
+
+def _result(field: Field) -> Field:
+    if field.shape is None or field.optional or any(entry.op == "_" for entry in field.shape):
+        raise Problem(
+            field.at,
+            f"the result '{field.name}' is allocated from its shape: "
+            "it must be a tensor that is not optional and has no '_' extent",
+        )
+    return replace(field, mutable=True)
+
+
+def _long_form(node: Node) -> dict[str, Node]:
+    forms = "like int64, float32[n, 3] optional or {dtype: float32, shape: [n, 3]}"
+    if not isinstance(node.value, str) or not (match := _SHORT_FORM.fullmatch(node.value.strip())):
+        got = f", got {quoted(node.value)}" if isinstance(node.value, str) else ""
+        raise Problem(node.at, f"expected a field {forms}{got}")
+
+    def part(text: str, offset: int) -> Node:
+        at = replace(node.at, column=node.at.column + offset + len(text) - len(text.lstrip()))
+        return Node(text.strip(), at, at)
+
+    keys = {"dtype": part(match["dtype"], 0)}
+    if match["shape"] is not None:
+        if "[" in match["shape"]:
+            raise Problem(node.at, f"a shape has one pair of brackets, {forms}")
+        offset, entries = match.start("shape"), []
+        for text in match["shape"].rstrip().removesuffix(",").split(",", limits.EXPRESSION_LENGTH):
+            entries.append(part(text, offset))
+            offset += len(text) + 1
+        keys["shape"] = Node(entries if match["shape"].strip() else [], node.at)
+    for flag in re.finditer(r"\w+", match["flags"]):
+        word = part(flag[0], match.start("flags") + flag.start())
+        if flag[0] not in _FLAGS:
+            hint = suggestion(flag[0], _FLAGS)
+            raise Problem(word.at, f"unknown word {quoted(flag[0])} in the short form{hint}")
+        keys[flag[0]] = replace(word, value="true")
+    return keys
+
+
+def _shape(node: Node) -> tuple[Expr, ...]:
+    if not isinstance(node.value, list):
+        raise Problem(node.at, "expected a shape in square brackets, like [n, 3], or [] for rank 0")
+    items = list(rejoined(node.value))
+    if len(items) > limits.RANK:
+        raise Problem(node.at, f"{len(items)} axes; the limit is {limits.RANK}")
+    shape = tuple(_shape_entry(item) for item in items)
+    if sum(entry.op == "..." for entry in shape) > 1:
+        raise Problem(node.at, "only one entry of a shape may end in '...'")
+    return shape
+
+
+def _shape_entry(node: Node) -> Expr:
+    working_form = "a shape is written like [n + 1, ceil_div(m, 8), _]"
+    if not isinstance(node.value, str) or not node.value.strip():
+        raise Problem(node.at, f"expected an extent; {working_form}")
+    text = node.value.strip()
+    if text == "_":
+        return Expr("_", at=node.at)
+    if text == "...":
+        raise Problem(node.at, "give these axes a name, like batch...")
+    try:
+        entry = parse_expression(text.removesuffix("..."), node.at)
+    except Problem as problem:
+        raise Problem(problem.location, f"{problem.message}; {working_form}") from None
+    if not text.endswith("..."):
+        return entry
+    if entry.op != "name":
+        raise Problem(node.at, "'...' follows a name, like batch...")
+    return replace(entry, op="...")
+
+
+def _strides(node: Node, rank: int) -> tuple[int | None, ...]:
+    if node.value == "any":
+        return (None,) * rank
+    if not isinstance(node.value, list) or len(node.value) != rank:
+        example = ", ".join(["_"] * (rank - 1) + ["1"] * bool(rank))
+        raise Problem(node.at, f"expected 'any' or one stride for each axis, like [{example}]")
+    return tuple(
+        None if item.value == "_" else read_integer(item, "'_' or a stride", 0, 2**31 - 1)
+        for item in node.value
+    )
+
+
+def _align(node: Node) -> int:
+    align = read_integer(node, "an alignment in bytes", 1, 64)
+    if align & (align - 1):
+        raise Problem(node.at, f"an alignment is a power of two, got {align}")
+    return align
+
+
+def _count(node: Node) -> Expr:
+    what = "the name of the dim that counts the members, like 'list: count'"
+    if node.text(what).lower() in ("", "_", "true", "false"):
+        raise Problem(node.at, f"expected {what}")
+    return parse_expression(node.text(what), node.at)
+
+
+def read_keys(node: Node) -> tuple[str, ...]:
+    """Keys of old files. They are only compared, so any text will do."""
+    return tuple(item.text("a name") for item in node.one_or_more("a list of names"))
+
+
+_READERS: dict[str, tuple[str, Callable[[Node], object]]] = {
+    "doc": ("doc", read_doc),
+    "shape": ("shape", _shape),
+    "device": ("device", lambda node: read_choice(node, "device", DEVICES)),
+    "optional": ("optional", read_boolean),
+    "mutable": ("mutable", read_boolean),
+    "align": ("align", _align),
+    "length": ("length", lambda node: read_integer(node, "a length", 1, limits.ARRAY_LENGTH)),
+    "list": ("count", _count),
+    "renamed_from": ("renamed_from", read_keys),
+    "init": ("zeros", lambda node: read_choice(node, "init", ("zeros", "empty")) == "zeros"),
+}

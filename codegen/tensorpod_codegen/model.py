@@ -1,0 +1,207 @@
+"""What a schema means. Frozen, and unaware of any target language."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tensorpod_codegen.diagnostics import Location
+from tensorpod_codegen.dtypes import Dtype
+from tensorpod_codegen.expression import Expr
+
+Scalar = bool | int | float | complex | str  # str: an enum's member
+Number = Literal["bool", "int", "float"]
+
+
+@dataclass(frozen=True)
+class DtypeVariable:
+    name: str
+    dtypes: tuple[Dtype, ...]
+    position: int  # in the file
+
+
+@dataclass(frozen=True)
+class Enum:
+    name: str
+    members: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: "Dtype | DtypeVariable | Enum | Struct"
+    at: Location = field(compare=False)
+    doc: str = ""
+    shape: tuple[Expr, ...] | None = None
+    device: str = ""
+    optional: bool = False
+    mutable: bool = False
+    strides: tuple[int | None, ...] | None = None  # None: contiguous; an entry of None: run time
+    align: int = 0
+    default: Scalar | tuple[Scalar, ...] | None = None
+    length: int = 0
+    count: Expr | None = None  # of a list's members
+    renamed_from: tuple[str, ...] = ()
+    result: bool = False  # allocated for a function
+    zeros: bool = False
+    like: str = ""  # the path of the tensor that this one is the gradient of
+
+    @property
+    def kind(self) -> Literal["tensor", "list", "scalar", "struct"]:
+        if self.shape is not None:
+            return "list" if self.count else "tensor"
+        return "struct" if isinstance(self.type, Struct) else "scalar"
+
+    @property
+    def dtypes(self) -> tuple[Dtype, ...]:
+        if isinstance(self.type, DtypeVariable):
+            return self.type.dtypes
+        return (self.type,) if isinstance(self.type, Dtype) else ()
+
+    @property
+    def variadic(self) -> int | None:
+        """The position of the `name...` entry of the shape."""
+        return next((i for i, entry in enumerate(self.shape or ()) if entry.op == "..."), None)
+
+    def axis(self, position: int) -> int:
+        """The axis of a shape entry: counted from the end if it follows `name...`."""
+        after = self.variadic is not None and position > self.variadic
+        return position - len(self.shape or ()) if after else position
+
+
+@dataclass(frozen=True)
+class Dim:
+    name: str
+    variadic: bool = False
+
+
+@dataclass(frozen=True)
+class Derived:
+    name: str
+    expr: Expr
+    number: Number
+
+
+@dataclass(frozen=True)
+class Rule:
+    expr: Expr
+    message: str = ""
+
+    @property
+    def reads_values(self) -> bool:
+        return any(node.rank is not None for node in self.expr.walk())
+
+
+@dataclass(frozen=True)
+class Infer:
+    """Solve a shape entry for a dim, if the field is present and the dim still unknown."""
+
+    dim: str
+    field: Field
+    entry: Expr
+    axis: int | None  # None: the length of a list
+
+
+Step = Infer | Derived | Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Struct:
+    name: str
+    doc: str
+    fields: tuple[Field, ...]
+    dims: tuple[Dim, ...]
+    derived: tuple[Derived, ...]
+    rules: tuple[Rule, ...]
+    steps: tuple[Step, ...]  # the order of inference and structure rules; shapes are compared last
+    index_bits: int = 64
+    removed: tuple[str, ...] = ()
+
+    @cached_property
+    def members(self) -> dict[str, Field | Dim | Derived]:
+        members: list[Field | Dim | Derived] = [*self.fields, *self.dims, *self.derived]
+        return {member.name: member for member in members}
+
+    @cached_property
+    def nested(self) -> "tuple[Struct, ...]":
+        return tuple(f.type for f in self.fields if isinstance(f.type, Struct))
+
+    @cached_property
+    def variables(self) -> tuple[DtypeVariable, ...]:
+        used = {f.type for f in self.fields if isinstance(f.type, DtypeVariable)}
+        used.update(variable for inner in self.nested for variable in inner.variables)
+        return tuple(sorted(used, key=lambda variable: variable.position))
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((inner.depth for inner in self.nested), default=0)
+
+    @cached_property
+    def member_count(self) -> int:
+        own = len(self.members) + sum(f.length for f in self.fields)
+        return own + sum(inner.member_count for inner in self.nested)
+
+    @cached_property
+    def has_lists(self) -> bool:
+        return any(f.count for f in self.fields) or any(inner.has_lists for inner in self.nested)
+
+    @property
+    def value_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules if rule.reads_values)
+
+    def trail(self, path: str) -> list[Field | Dim | Derived]:
+        """The members along a dotted path, as far as it leads."""
+        head, _, rest = path.partition(".")
+        member = self.members.get(head)
+        if rest and isinstance(member, Field) and isinstance(member.type, Struct):
+            return [member, *member.type.trail(rest)]
+        return [member] if member else []
+
+    def field(self, path: str) -> Field:
+        member = self.trail(path)[-1]
+        assert isinstance(member, Field)
+        return member
+
+    def tensors(self, prefix: str = "") -> Iterator[tuple[str, Field]]:
+        """Every tensor or list field by path, nested ones too."""
+        for member in self.fields:
+            if isinstance(member.type, Struct):
+                yield from member.type.tensors(f"{prefix}{member.name}.")
+            elif member.shape is not None:
+                yield prefix + member.name, member
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    device: str
+    args: Struct  # arguments and results
+    writes: tuple[str, ...] = ()
+    grad: tuple[str, ...] = ()
+    backward: "Function | None" = None
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return ("cpu", "cuda") if self.device == "any" else (self.device,)
+
+    @property
+    def arguments(self) -> tuple[Field, ...]:
+        return tuple(f for f in self.args.fields if not f.result)
+
+    @property
+    def results(self) -> tuple[Field, ...]:
+        return tuple(f for f in self.args.fields if f.result)
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    namespace: str
+    enums: tuple[Enum, ...]
+    structs: tuple[Struct, ...]  # each after those that it holds
+    functions: tuple[Function, ...]
+
+    @property
+    def kernels(self) -> tuple[Function, ...]:
+        """The functions and their backward passes."""
+        return tuple(k for f in self.functions for k in (f, f.backward) if k)

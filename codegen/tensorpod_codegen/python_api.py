@@ -1,0 +1,189 @@
+"""The Python spelling of the model: annotations, signatures, docstrings and the runtime's tables."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from tensorpod_codegen.dtypes import Dtype
+from tensorpod_codegen.model import (
+    Derived,
+    DtypeVariable,
+    Enum,
+    Field,
+    Function,
+    Infer,
+    Module,
+    Rule,
+    Scalar,
+    Struct,
+)
+from tensorpod_codegen.names import camel_case
+from tensorpod_codegen.source_text import fill, python_string
+from tensorpod_codegen.summaries import documented
+
+
+def annotation(field: Field, given: bool = False) -> str:
+    """The type that a field holds, or the wider one that it may be `given` as."""
+    if field.shape is not None:
+        type = "torch.Tensor"
+    else:
+        type = field.type.category if isinstance(field.type, Dtype) else field.type.name
+    if given and isinstance(field.type, Enum):
+        type += f" | _{type}Name"
+    if field.count or field.length:
+        type = f"_abc.Sequence[{type}]" if given else f"tuple[{type}, ...]"
+    return f"{type} | None" if field.optional else type
+
+
+def _tuple(items: list[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def _literal(value: Scalar | tuple[Scalar, ...], field: Field) -> str:
+    if isinstance(value, tuple):
+        return _tuple([_literal(item, field) for item in value])
+    if isinstance(value, str):
+        return f"{field.type.name}.{value}"
+    if isinstance(value, complex):
+        return f"complex({_literal(value.real, field)}, {_literal(value.imag, field)})"
+    return repr(value) if math.isfinite(value) else f"{'-' * (value < 0)}_math.{abs(value)}"
+
+
+def default(field: Field) -> str:
+    """` = value`, or nothing."""
+    if field.default is None:
+        return " = None" * field.optional
+    return f" = {_literal(field.default, field)}"
+
+
+def parameter(field: Field) -> str:
+    return f"{field.name}: {annotation(field, given=True)}{default(field)}"
+
+
+def change(field: Field) -> str:
+    return f"{field.name}: {annotation(field, given=True)} = ..."
+
+
+def tuple_override(result: Field) -> str:
+    return "  # type: ignore[assignment]" * hasattr(tuple, result.name)
+
+
+def torch_dtype(dtype: Dtype) -> str:
+    return f"torch.{dtype.name}"
+
+
+def strings(texts: Iterable[object]) -> str:
+    return f"[{', '.join(python_string(str(text)) for text in texts)}]"
+
+
+def field_row(field: Field) -> str:
+    type = field.type
+    prefix = "torch." if isinstance(type, Dtype) else "_dtype_" * isinstance(type, DtypeVariable)
+    arguments = [f'"{field.name}"', prefix + type.name]
+    if field.shape is not None:
+        arguments += [strings(field.shape), f'"{field.device}"']
+    keywords = {
+        "optional": field.optional,
+        "mutable": field.mutable,
+        "strides": field.strides and str(list(field.strides)),
+        "align": field.align,
+        "default": field.default is not None and _literal(field.default, field),
+        "length": field.length,
+        "count": field.count and python_string(str(field.count)),
+        "renamed_from": field.renamed_from and strings(field.renamed_from),
+        "result": field.result,
+    }
+    arguments += [f"{key}={value}" for key, value in keywords.items() if value]
+    return fill("_v1.Field(", arguments, "),", 8)
+
+
+def step_row(step: Infer | Derived | Rule) -> str:
+    if isinstance(step, Infer):
+        texts = [step.dim, step.field.name, str(step.entry)]
+        return fill("_v1.Infer(", [*map(python_string, texts), str(step.axis)], "),", 8)
+    if isinstance(step, Derived):
+        return fill("_v1.Derive(", [f'"{step.name}"', f'"{step.expr}"', step.number], "),", 8)
+    texts = [str(step.expr), *[step.message] * bool(step.message)]
+    return fill("_v1.Rule(", list(map(python_string, texts)), "),", 8)
+
+
+def spec_options(struct: Struct) -> Iterator[str]:
+    expressions = [item.expr for item in struct.derived] + [rule.expr for rule in struct.rules]
+    expressions += [e for f in struct.fields for e in (f.count, *(f.shape or ())) if e]
+    nodes = (node for expr in expressions for node in expr.walk() if node.op == "member")
+    if enums := sorted({node.name.partition(".")[0] for node in nodes}):
+        yield f"enums=[{', '.join(enums)}]"
+    if struct.index_bits != 64:
+        yield f"index_bits={struct.index_bits}"
+    if struct.removed:
+        yield f"removed={strings(struct.removed)}"
+
+
+def computed(struct: Struct) -> Iterator[tuple[str, str]]:
+    for dim in struct.dims:
+        yield dim.name, "tuple[int, ...]" if dim.variadic else "int"
+    for derived in struct.derived:
+        yield derived.name, derived.number
+
+
+def empty_parameters(struct: Struct) -> Iterator[str]:
+    for dim in struct.dims:
+        yield f"{dim.name}: {'_abc.Sequence[int]' if dim.variadic else 'int'} = ..."
+    for field in struct.fields:
+        if field.kind == "struct":
+            yield f"{field.name}: {annotation(field)} | _abc.Mapping[str, object] = ..."
+        elif field.kind == "scalar":
+            yield parameter(field)
+    yield 'device: _v1.Device = "cpu"'
+    yield from (f"{variable.name}: torch.dtype = ..." for variable in struct.variables)
+    yield "present: _abc.Sequence[str] = ()"
+
+
+def _sections(doc: str, **sections: tuple[Field, ...]) -> str:
+    parts = [doc]
+    for title, fields in sections.items():
+        lines = [f"    {f.name}: {documented(f)}".replace("\n", "\n        ") for f in fields]
+        parts += ["\n".join([f"{title}:", *lines])] * bool(lines)
+    return "\n\n".join(parts)
+
+
+def class_doc(struct: Struct) -> str:
+    return _sections(struct.doc or "A checked struct of tensors.", Attributes=struct.fields)
+
+
+def function_doc(function: Function) -> str:
+    doc = function.args.doc or f"Run the {function.name} kernel."
+    if function.grad:
+        doc += f"\n\nDifferentiable in {', '.join(function.grad)}."
+    if function.writes:
+        doc += f"\n\nWrites {', '.join(function.writes)}."
+    return _sections(doc, Args=function.arguments, Returns=function.results)
+
+
+def function_parameters(function: Function) -> Iterator[str]:
+    """Python allows no required parameter after one with a default, except by keyword."""
+    defaulted = starred = False
+    for field in function.arguments:
+        if defaulted and not default(field) and not starred:
+            starred = True
+            yield "*"
+        defaulted |= bool(default(field))
+        yield parameter(field)
+
+
+def result_type(function: Function) -> str:
+    if len(function.results) > 1:
+        return f"{camel_case(function.name)}Result"
+    return "torch.Tensor" if function.results else "None"
+
+
+def public_names(module: Module) -> list[str]:
+    names = [
+        item.name for items in (module.enums, module.structs, module.functions) for item in items
+    ]
+    return sorted(names + [result_type(f) for f in module.functions if len(f.results) > 1])
+
+
+def variables(module: Module) -> list[DtypeVariable]:
+    structs = [*module.structs, *(function.args for function in module.functions)]
+    used = {variable for struct in structs for variable in struct.variables}
+    return sorted(used, key=lambda variable: variable.position)

@@ -1,0 +1,218 @@
+"""A struct: its fields, the dims that they mention, derived values and rules."""
+
+import graphlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from tensorpod_codegen import limits, names
+from tensorpod_codegen.diagnostics import Location, Problem, Problems, quoted
+from tensorpod_codegen.expression import Expr, parse_expression
+from tensorpod_codegen.field_parser import DEVICES, FieldParser, FieldType, read_keys, rejoined
+from tensorpod_codegen.literals import read_choice, read_doc
+from tensorpod_codegen.model import Derived, Dim, Enum, Field, Number, Rule, Step, Struct
+from tensorpod_codegen.pod_names import claim_member_names
+from tensorpod_codegen.resolver import Member, Resolver
+from tensorpod_codegen.shape_solver import plan
+from tensorpod_codegen.yaml_tree import EMPTY, Node
+
+SHARED_KEYS = ("doc", "device", "derived", "require", "index_bits")
+STRUCT_KEYS = (*SHARED_KEYS, "fields", "removed")
+RULE_KEYS = ("rule", "message")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a struct needs to know of its file."""
+
+    find_type: Callable[[Node], FieldType]
+    enums: Mapping[str, Enum]
+    scope: names.Scope
+    problems: Problems
+    excused: set[str]  # names that occur in something that was refused
+
+
+def parse_struct(name: str, node: Node, context: Context) -> Struct:
+    keys = node.keys(f"the struct '{name}'", STRUCT_KEYS, context.problems)
+    parser = StructParser(keys, names.STRUCT_ATTRIBUTES, context)
+    parser.add_fields(keys.get("fields", EMPTY))
+    if not keys.get("fields", EMPTY).value and set(keys) <= set(STRUCT_KEYS):
+        raise Problem(node.key_at, f"the struct '{name}' needs 'fields'")
+    removed = keys.get("removed", EMPTY)
+    struct = replace(parser.finish(name, node.key_at), removed=read_keys(removed))
+    old_keys = [(key, f.at) for f in struct.fields for key in f.renamed_from]
+    seen = set(struct.members)
+    for key, at in old_keys + [(key, removed.at) for key in struct.removed]:
+        if key in seen:
+            context.problems.add(at, f"the key {quoted(key)} of an old file would mean two things")
+        seen.add(key)
+    return struct
+
+
+class StructParser:
+    def __init__(
+        self, keys: Mapping[str, Node], reserved: frozenset[str], context: Context
+    ) -> None:
+        self._keys = keys
+        self._reserved = reserved | {"device"}
+        self._context = context
+        self._problems = context.problems
+        self._members: dict[str, Member] = {}
+        self._locations: dict[str, Location] = {}
+        self._resolver = Resolver(self._members, context.enums, context.excused)
+        self._complete = True
+        self.device = ""
+        if "device" in keys:
+            self.device = "any"
+            with self._problems.collect():
+                self.device = read_choice(keys["device"], "device", DEVICES)
+
+    def add_fields(self, node: Node, result: bool = False) -> None:
+        parser = FieldParser(self._context.find_type, self.device, self._problems)
+        for name, entry in node.entries("fields by name", limits.FIELDS).items():
+            with self._problems.collect():
+                self._declare(name, entry.key_at)
+                self._members[name] = parser.parse(name, entry, result)
+            if name not in self._members:
+                self._complete = False
+                self._context.excused.update([name, *names.IDENTIFIER.findall(entry.all_text())])
+
+    def finish(self, name: str, at: Location) -> Struct:
+        expressions = self._derived_expressions()
+        dims = self._declare_dims()
+        derived = self._resolve_derived(expressions)
+        fields = tuple(self._resolve(f) for f in self._members.values() if isinstance(f, Field))
+        rules = self._rules()
+        steps: tuple[Step, ...] = ()
+        if self._complete:
+            structure = [rule for rule in rules if not rule.reads_values]
+            steps = plan(fields, dims, derived, structure, self._problems)
+        doc, index_bits = "", 64
+        with self._problems.collect():
+            doc = read_doc(self._keys.get("doc", EMPTY))
+        if "index_bits" in self._keys:
+            with self._problems.collect():
+                index_bits = int(read_choice(self._keys["index_bits"], "index_bits", ("32", "64")))
+        struct = Struct(name, doc, fields, dims, derived, rules, steps, index_bits)
+        _check_limits(struct, at)
+        claim_member_names(struct, self._locations, self._context.scope, self._problems)
+        return struct
+
+    def _declare(self, name: str, at: Location) -> None:
+        if name in self._locations:
+            raise Problem(at, f"'{name}' is already declared on line {self._locations[name].line}")
+        self._locations[name] = at
+        with self._problems.collect():
+            names.check_name(name, at, self._reserved)
+
+    def _derived_expressions(self) -> dict[str, Expr]:
+        expressions = {}
+        section = self._keys.get("derived", EMPTY)
+        for name, node in section.entries("expressions by name", limits.FIELDS).items():
+            with self._problems.collect():
+                self._declare(name, node.key_at)
+                expressions[name] = parse_expression(node.text("an expression"), node.at)
+            if name not in expressions:
+                self._give_up_on(name)
+        return expressions
+
+    def _give_up_on(self, name: str) -> None:
+        self._complete = False
+        self._context.excused.add(name)
+
+    def _declare_dims(self) -> tuple[Dim, ...]:
+        """A name in a shape that is nothing else is a dim."""
+        mentions = [
+            node
+            for field in self._members.values()
+            if isinstance(field, Field)
+            for entry in (field.count, *(field.shape or ()))
+            if entry
+            for node in entry.walk()
+            if node.op in ("name", "...") and "." not in node.name
+        ]
+        variadic = {node.name for node in mentions if node.op == "..."}
+        dims = []
+        for node in mentions:
+            if node.name not in self._locations:
+                self._declare(node.name, node.at)
+                dims.append(Dim(node.name, node.name in variadic))
+        self._members.update({dim.name: dim for dim in dims})
+        return tuple(dims)
+
+    def _resolve_derived(self, expressions: dict[str, Expr]) -> tuple[Derived, ...]:
+        needs = {
+            name: [n for n in e.names() if n in expressions] for name, e in expressions.items()
+        }
+        try:
+            order = list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            message = f"a derived value depends on itself: {quoted(' -> '.join(reversed(cycle)))}"
+            self._problems.add(self._locations[cycle[0]], message)
+            order = []
+        resolved: dict[str, Derived] = {}
+        depths: dict[str, int] = {}
+        for name in order:
+            with self._problems.collect():
+                depths[name] = 1 + max((depths[need] for need in needs[name]), default=0)
+                if depths[name] > limits.EXPRESSION_DEPTH:
+                    message = (
+                        f"a chain of derived values over the limit of {limits.EXPRESSION_DEPTH}"
+                    )
+                    raise Problem(self._locations[name], message)
+                expr = self._resolver.scalar(expressions[name], "a derived value")
+                number: Number = expr.number  # type: ignore[assignment]
+                self._members[name] = resolved[name] = Derived(name, expr, number)
+            if name not in resolved:
+                self._give_up_on(name)
+        for name in expressions.keys() - resolved.keys():
+            self._give_up_on(name)
+        return tuple(resolved[name] for name in expressions if name in resolved)
+
+    def _resolve(self, field: Field) -> Field:
+        if field.shape is None:
+            return field
+        with self._problems.collect():
+            shape = tuple(self._resolver.extent(entry) for entry in field.shape)
+            return replace(
+                field, shape=shape, count=field.count and self._resolver.extent(field.count)
+            )
+        self._complete = False
+        return replace(field, shape=(Expr("_"),) * len(field.shape))
+
+    def _rules(self) -> tuple[Rule, ...]:
+        section = self._keys.get("require", EMPTY)
+        items = section.one_or_more("a list of rules, each after '- '")
+        if len(items) > limits.FIELDS:
+            raise Problem(section.at, f"{len(items):,} rules; the limit is {limits.FIELDS:,}")
+        if len({item.at.line for item in items}) < len(items):  # [a < min(b, c)]
+            items = list(rejoined(items))
+        rules = []
+        for item in items:
+            with self._problems.collect():
+                rules.append(self._rule(item))
+        return tuple(rules)
+
+    def _rule(self, node: Node) -> Rule:
+        message = ""
+        if isinstance(node.value, dict):
+            if not set(node.value) & set(RULE_KEYS):
+                hint = "put a rule that holds ': ' in quotes"
+                raise Problem(node.at, f"expected a rule, or the keys 'rule' and 'message'; {hint}")
+            keys = node.keys("a rule", RULE_KEYS, self._problems)
+            if "rule" not in keys:
+                raise Problem(node.at, "a message needs its 'rule'")
+            node, message = keys["rule"], read_doc(keys.get("message", EMPTY))
+        return Rule(self._resolver.rule(parse_expression(node.text("a rule"), node.at)), message)
+
+
+def _check_limits(struct: Struct, at: Location) -> None:
+    combinations = math.prod(len(variable.dtypes) for variable in struct.variables)
+    for count, limit, what in (
+        (struct.depth, limits.NESTING, "levels of nested structs"),
+        (struct.member_count, limits.POD_MEMBERS, "members, nested ones included"),
+        (combinations, limits.DTYPE_COMBINATIONS, "combinations of dtypes"),
+    ):
+        if count > limit:
+            raise Problem(at, f"'{struct.name}' has {count:,} {what}; the limit is {limit:,}")

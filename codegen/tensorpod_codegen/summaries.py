@@ -1,0 +1,25 @@
+"""A field in the schema's own short form, for comments and docstrings."""
+
+from tensorpod_codegen.model import Field
+
+
+def shape_text(field: Field) -> str:
+    return f"[{', '.join(map(str, field.shape or ()))}]"
+
+
+def summary(field: Field) -> str:
+    text = field.type.name + (shape_text(field) if field.shape is not None else "")
+    if field.count:
+        text = f"a list of {field.count} {text}"
+    if field.length:
+        text = f"{field.length} of {text}"
+    notes = ["optional"] * field.optional + ["mutable"] * (field.mutable and not field.result)
+    if field.strides is not None:
+        strides = ", ".join("_" if stride is None else str(stride) for stride in field.strides)
+        notes.append(f"strides [{strides}]")
+    notes += [f"align {field.align}"] * bool(field.align) + ["zeroed"] * field.zeros
+    return ", ".join([text, *notes])
+
+
+def documented(field: Field) -> str:
+    return f"{summary(field)}. {field.doc}" if field.doc else summary(field)
