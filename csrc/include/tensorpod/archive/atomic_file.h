@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <tensorpod/torch/errors.h>
+
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -74,7 +76,7 @@ class AtomicFile {
 
  private:
   [[noreturn]] void fail(int error) const {
-    throw std::system_error(error, std::generic_category(), path_);
+    throw SaveError(error, std::generic_category(), path_);
   }
 
   // With its slash; empty for a bare name.

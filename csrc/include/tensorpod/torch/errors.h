@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <system_error>
 
 namespace tensorpod {
 
@@ -15,4 +16,12 @@ struct FileFormatError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+namespace detail {
+
+// A type of our own, so that the converters translate no other std::system_error.
+struct SaveError : std::system_error {
+  using std::system_error::system_error;
+};
+
+}  // namespace detail
 }  // namespace tensorpod

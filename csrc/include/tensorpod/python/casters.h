@@ -1,0 +1,121 @@
+// The pybind11 converters: a POD is borrowed for the call, an owner goes both ways.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <tensorpod/python/input.h>
+#include <tensorpod/python/output.h>
+#include <tensorpod/torch/owner.h>
+
+#include <type_traits>
+#include <utility>
+
+#pragma GCC visibility push(hidden)
+namespace tensorpod::detail {
+
+template <class Owner>
+struct PythonCrossing : Crossing<Owner> {
+  PyObject* held[sizeof(typename Schema<Owner>::Frame) / sizeof(Slot)];
+  PythonInput input{this->check, held};
+
+  PythonCrossing() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the frame
+
+  bool read(pybind11::handle object) {
+    if (!input.read_struct(Schema<Owner>::spec, object.ptr(), this->frame._self)) return false;
+    this->check.run();
+    input.check_claims();
+    this->check.require_declared_device();
+    if (kAlwaysCheckValues) [[unlikely]]
+      check_values<Schema<Owner>>(this->check);
+    return true;
+  }
+};
+
+template <class Pod, class Owner, class... T>
+class PodCaster {
+ public:
+  static constexpr auto name = pybind11::detail::const_name(Schema<Owner>::name);
+
+  template <class U>
+  using cast_op_type =
+      std::conditional_t<std::is_pointer_v<std::remove_reference_t<U>>, Pod*,
+                         std::conditional_t<std::is_rvalue_reference_v<U>, Pod&&, Pod&>>;
+
+  PodCaster() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the frame
+
+  // pybind11 moves a caster only in py::cast(), whose result may outlive it.
+  PodCaster(PodCaster&& other)
+      : pod_(other.pod_) {  // NOLINT(performance-noexcept-move-constructor)
+    other.keep_for_call();
+  }
+
+  bool load(pybind11::handle object, bool /*convert*/) {
+    using S = Schema<Owner>;
+    if (loaded_) [[unlikely]] {  // as in std::variant, which may try twice
+      std::destroy_at(&crossing_);
+      std::construct_at(&crossing_);
+    }
+    loaded_ = true;
+    choose_dtypes<T...>(crossing_.check, typename S::Variables{});
+    if (!crossing_.read(object)) return false;
+    ready_for_kernel<S>(crossing_.check, std::is_same_v<Pod, typename S::template Pod<T...>>);
+    S::fill(pod_, crossing_.frame, crossing_.check.device());
+    return true;
+  }
+
+  operator Pod*() { return &pod_; }
+  operator Pod&() { return pod_; }
+
+  // A POD that is moved out, as into a std::optional or std::vector, outlives this caster. Only a
+  // binding's own arguments are moved without the GIL, and their casters last for the call.
+  operator Pod&&() && {
+    if (PyGILState_Check() != 0) keep_for_call();
+    return std::move(pod_);
+  }
+
+  template <class Returned>
+  static pybind11::handle cast(Returned&& /*pod*/, pybind11::return_value_policy /*policy*/,
+                               pybind11::handle /*parent*/) {
+    static_assert(
+        !std::is_same_v<Returned, Returned>,
+        "a POD owns nothing, so it can't be returned to Python; return its owner, <Name>Tensors");
+    return {};
+  }
+
+ private:
+  void keep_for_call() {
+    crossing_.input.keep_for_call();
+    if constexpr (Schema<Owner>::spec.has_lists) {
+      if (auto arena = crossing_.check.release_arena()) {
+        pybind11::detail::loader_life_support::add_patient(pybind11::capsule(
+            arena.release(), [](void* owned) { delete static_cast<Arena*>(owned); }));
+      }
+    }
+  }
+
+  PythonCrossing<Owner> crossing_;
+  bool loaded_ = false;
+  Pod pod_;
+};
+
+template <class Owner>
+struct OwnerCaster {
+  PYBIND11_TYPE_CASTER(Owner, pybind11::detail::const_name(Schema<Owner>::name));
+
+  bool load(pybind11::handle object, bool /*convert*/) {
+    PythonCrossing<Owner> crossing;
+    if (!crossing.read(object)) return false;
+    value = crossing.owner();
+    return true;
+  }
+
+  static pybind11::handle cast(const Owner& owner, pybind11::return_value_policy /*policy*/,
+                               pybind11::handle /*parent*/) {
+    register_translator();
+    Crossing<Owner> crossing(owner);
+    crossing.check.run();
+    return python_struct(Schema<Owner>::spec, crossing.frame._self).release();
+  }
+};
+
+}  // namespace tensorpod::detail
+#pragma GCC visibility pop

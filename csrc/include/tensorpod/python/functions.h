@@ -1,0 +1,202 @@
+// The entry points of schema functions: check, allocate, launch without the GIL, return.
+#pragma once
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <tensorpod/python/casters.h>
+#include <tensorpod/torch/device_scope.h>
+#include <tensorpod/torch/overlap.h>
+
+#include <span>
+#include <stdexcept>
+
+namespace at {
+TORCH_API bool hasCallbacks();  // As ATen/record_function.h declares it, which compiles slowly.
+}
+
+#pragma GCC visibility push(hidden)
+namespace tensorpod::detail {
+
+#ifdef TENSORPOD_CUDA
+// The CUDA runtime's own, under names that can't clash with its header.
+#pragma GCC visibility push(default)
+int last_cuda_error() __asm__("cudaGetLastError");
+const char* cuda_error_text(int error) __asm__("cudaGetErrorString");
+#pragma GCC visibility pop
+#endif
+
+struct FunctionSpec {
+  const char* operator_name = nullptr;
+  Place place = Place::any;
+  std::span<const size_t> writes{};  // offsets in the frame
+  bool rules_read_results = false;
+};
+
+// Whether anything on this thread wants to see operators: a mode, a tracer, autocast, a profiler.
+// Inference mode only switches autograd off.
+inline bool is_thread_observed() {
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  const uint64_t relevant = ~c10::autograd_dispatch_keyset_with_ADInplaceOrView.raw_repr();
+  const uint64_t changed = (keys.included_.raw_repr() ^ c10::default_included_set.raw_repr()) |
+                           (keys.excluded_.raw_repr() ^ c10::default_excluded_set.raw_repr());
+  return (changed & relevant) != 0 || at::impl::torch_function_mode_enabled() || at::hasCallbacks();
+}
+
+inline bool needs_operator(Scope root) {
+  bool needed = false;
+  for_each_tensor_field(*root.spec, *root.frame, [&](const Spec&, const Field&, Slot& slot) {
+    for (const Slot& member : tensors_in(slot)) {
+      const TensorRef tensor(member.tensor);
+      if (tensor.is_surely_plain() ? tensor.needs_gradient() || tensor.has_tangent()
+                                   : tensor.needs_dispatch()) {
+        needed = true;
+      }
+    }
+  });
+  return needed;
+}
+
+[[gnu::noinline]] inline void grant_function_writes(const Check& check,
+                                                    std::span<const size_t> writes) {
+  const auto [spec, frame] = check.root();
+  const auto for_each_written = [&, frame = frame](const auto& visit) {
+    for (const size_t offset : writes) {
+      for (const Slot& tensor : tensors_in(slot_at(*frame, offset))) visit(tensor);
+    }
+  };
+  // Copy-on-write twins share an address until one is written, so overlap is judged afterwards.
+  grant_writes(check, for_each_written);
+  for_each_written([&, spec = spec, frame = frame](const Slot& written) {
+    const TensorRef target(written.tensor);
+    for_each_tensor_field(*spec, *frame, [&](const Spec&, const Field&, Slot& slot) {
+      for (const Slot& other : tensors_in(slot)) {
+        if (&other == &written || !may_overlap(target, TensorRef(other.tensor))) continue;
+        check.fail(written, {"is written, so it must not overlap ", check.root().path_of(other)});
+      }
+    });
+  });
+}
+
+inline void read_arguments(PythonInput& input, Scope root, PyObject* const* arguments,
+                           Py_ssize_t count) {
+  clear_computed(*root.spec, *root.frame);
+  for (const Field& field : root.spec->fields) {
+    Slot& slot = slot_at(*root.frame, field.offset);
+    if (field.result) {
+      slot.set_absent(kPending);
+    } else if (count-- > 0) {
+      input.read_field(field, *arguments++, slot);
+    }
+  }
+  if (count != 0) throw pybind11::type_error("the wrong number of arguments");
+}
+
+// None, the result, or a tuple of the results.
+inline PyObject* python_results(Scope root) {
+  std::span<const Field> results = root.spec->fields;
+  while (!results.empty() && !results.front().result) results = results.subspan(1);
+  if (results.empty()) Py_RETURN_NONE;
+  if (results.size() == 1)
+    return python_value(results[0], slot_at(*root.frame, results[0].offset)).release().ptr();
+  const Spec only_results{.fields = results};
+  return python_value({.kind = Kind::nested, .nested = &only_results}, *root.frame).release().ptr();
+}
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() { PyEval_RestoreThread(state_); }
+
+ private:
+  PyThreadState* state_;
+};
+
+template <class Args>
+void launch(const Crossing<Args>& crossing) {
+  using S = Schema<Args>;
+  const Device device = crossing.check.device();
+  if (S::function.place == (device.is_cpu() ? Place::cuda : Place::cpu)) [[unlikely]] {
+    refuse(S::name, {"expected tensors on ", device.is_cpu() ? "cuda" : "cpu", ", got ",
+                     to_torch(device).str()});
+  }
+  with_dtypes(crossing.check, typename S::Variables{}, [&]<class... T>() {
+    [[maybe_unused]] const auto args = crossing.template pod<T...>();
+    if constexpr (S::function.place != Place::cuda) {
+      if (device.is_cpu()) {
+        const WithoutGil released;
+        return S::cpu(args);
+      }
+    }
+#ifdef TENSORPOD_CUDA
+    if constexpr (S::function.place != Place::cpu) {
+      const WithoutGil released;
+      const DeviceScope scope(device);
+      S::cuda(args, scope.stream());
+      const int error = last_cuda_error();
+      if (error == 0) return;
+      throw std::runtime_error(text({S::name, ": CUDA error: ", cuda_error_text(error)}));
+    }
+#endif
+    throw std::runtime_error(text({S::name, ": the extension was built without CUDA kernels"}));
+  });
+}
+
+// `direct` is None for the operator's kernel. Otherwise a call that anything could observe is
+// declined with NotImplemented, and Python then takes it through the operator.
+template <class Args>
+PyObject* call(PyObject* direct, PyObject* const* arguments, Py_ssize_t count) {
+  using S = Schema<Args>;
+  try {
+    if (direct != Py_None && is_thread_observed()) Py_RETURN_NOTIMPLEMENTED;
+    PythonCrossing<Args> crossing;
+    Check& check = crossing.check;
+    read_arguments(crossing.input, check.root(), arguments, count);
+    if (direct != Py_None && (crossing.input.saw_subclass() || needs_operator(check.root())))
+      Py_RETURN_NOTIMPLEMENTED;
+    if (S::function.place == Place::cuda) check.allocate_on(c10::kCUDA);
+    check.run();
+    crossing.input.check_claims();
+    check.require_declared_device();
+    if constexpr (S::spec.has_value_rules) {
+      if (kAlwaysCheckValues) [[unlikely]]
+        ValueCheck(check, Occasion::before_kernel).run();
+    }
+    if (!S::function.writes.empty()) grant_function_writes(check, S::function.writes);
+    if (S::spec.has_lists) make_tables(check);
+    launch(crossing);
+    if (S::function.rules_read_results && kAlwaysCheckValues) check_values<S>(check);
+    return python_results(check.root());
+  } catch (pybind11::error_already_set& error) {
+    error.restore();
+#ifdef __GLIBCXX__
+  } catch (abi::__forced_unwind&) {  // how Python ends a daemon thread
+    throw;
+#endif
+  } catch (...) {
+    pybind11::detail::try_translate_exceptions();
+  }
+  return nullptr;
+}
+
+TENSORPOD_COLD inline void bind_entry(pybind11::handle module, const char* operator_name,
+                                      PyMethodDef& entry) {
+  prepare_module();
+  const pybind11::object direct = steal(PyCFunction_New(&entry, Py_True));
+  const pybind11::object kernel = steal(PyCFunction_New(&entry, Py_None));
+  const pybind11::object runtime = steal(PyImport_ImportModule("tensorpod._v1"));
+  steal(PyObject_CallMethod(runtime.ptr(), "attach", "OsOO", module.ptr(), operator_name,
+                            direct.ptr(), kernel.ptr()));
+}
+
+template <class Args, class Module>
+void bind_function(Module& module) {
+  static PyMethodDef entry{Schema<Args>::name,
+                           reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&call<Args>)),
+                           METH_FASTCALL, nullptr};
+  bind_entry(module, Schema<Args>::function.operator_name, entry);
+}
+
+}  // namespace tensorpod::detail
+#pragma GCC visibility pop

@@ -1,0 +1,286 @@
+// Reads Python's objects into a frame: an instance straight from its slots, all else by the Reader.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <structmember.h>
+#include <tensorpod/python/errors.h>
+#include <tensorpod/python/tensor.h>
+#include <tensorpod/torch/read.h>
+
+#include <cmath>
+#include <string_view>
+#include <vector>
+
+#pragma GCC visibility push(hidden)
+namespace tensorpod::detail {
+
+// Where the generated class keeps each field. A subclass keeps them in the same places.
+struct ClassLayout {
+  PyTypeObject* type = nullptr;
+  std::vector<Py_ssize_t> offsets;
+};
+
+TENSORPOD_COLD inline void prepare_module() {
+  register_translator();
+  require_known_layout();
+}
+
+// Null if the type is not the struct's class. Raises if it is that of another version.
+TENSORPOD_COLD inline const ClassLayout* learn_layout(const Spec& spec, PyTypeObject* type) {
+  PyObject* identity = nullptr;
+  for (; type != nullptr; type = type->tp_base) {
+    if (type->tp_dict != nullptr) identity = PyDict_GetItemString(type->tp_dict, "__tensorpod__");
+    if (identity != nullptr) break;
+  }
+  if (identity == nullptr || !PyTuple_CheckExact(identity) || PyTuple_GET_SIZE(identity) < 2)
+    return nullptr;
+  const auto says = [&](int i, const char* expected) {
+    return PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(identity, i), expected) == 0;
+  };
+  if (!says(0, spec.qualified_name)) return nullptr;
+  if (!says(1, spec.fingerprint)) {
+    const std::string message =
+        text({spec.name, ": the extension was built for fingerprint ", spec.fingerprint,
+              ", but the Python class has ", PyUnicode_AsUTF8(PyTuple_GET_ITEM(identity, 1)),
+              "; regenerate and rebuild from one schema"});
+    set_python_error("SchemaMismatchError", message.c_str());
+    throw pybind11::error_already_set();
+  }
+  prepare_module();
+  std::vector<Py_ssize_t> offsets;
+  for (const Field& field : spec.fields) {
+    PyObject* descriptor = PyDict_GetItemString(type->tp_dict, field.name);
+    if (descriptor == nullptr || !Py_IS_TYPE(descriptor, &PyMemberDescr_Type)) return nullptr;
+    offsets.push_back(reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member->offset);
+  }
+  if (*spec.python_class == nullptr) *spec.python_class = new ClassLayout{nullptr, offsets};
+  auto* layout = static_cast<ClassLayout*>(*spec.python_class);
+  std::copy(offsets.begin(), offsets.end(), layout->offsets.begin());
+  Py_INCREF(type);
+  Py_XDECREF(std::exchange(layout->type, type));
+  return layout;
+}
+
+inline const ClassLayout* layout_of(const Spec& spec, PyObject* object) {
+  if (const auto* layout = static_cast<const ClassLayout*>(*spec.python_class)) [[likely]] {
+    for (PyTypeObject* type = Py_TYPE(object); type != nullptr; type = type->tp_base) {
+      if (type == layout->type) [[likely]]
+        return layout;
+    }
+  }
+  return learn_layout(spec, Py_TYPE(object));
+}
+
+// Holds a reference to all that the frame points into: another thread may empty a dict or a list
+// while a kernel runs without the GIL.
+class PythonInput final : public Source {
+ public:
+  // `room` has a place for each slot of the frame.
+  PythonInput(Check& check, PyObject** room)
+      : check_(check), reader_(*this, check), first_(room), next_(room) {}
+  PythonInput(const PythonInput&) = delete;
+  PythonInput& operator=(const PythonInput&) = delete;
+
+  [[gnu::noinline]] ~PythonInput() {
+    for (PyObject** held = first_; held != next_; ++held) Py_DECREF(*held);
+  }
+
+  // False if the object is neither an instance nor a dict.
+  bool read_struct(const Spec& spec, PyObject* object, Slot& frame) {
+    if (PyDict_Check(object)) [[unlikely]] {
+      read_dict(spec, object, frame);
+      return true;
+    }
+    const ClassLayout* layout = layout_of(spec, object);
+    if (layout != nullptr) read_slots(spec, *layout, object, frame);
+    return layout != nullptr;
+  }
+
+  [[gnu::always_inline]] void read_field(const Field& field, PyObject* object, Slot& slot) {
+    Py_INCREF(object);
+    *next_++ = object;
+    if (field.kind == Kind::tensor && is_exact_tensor(object)) [[likely]] {
+      slot.set_tensor(unwrap(object).unsafeGetTensorImpl());
+    } else {
+      read_other(field, object, slot);
+    }
+  }
+
+  void check_claims() const { reader_.check_claims(); }
+
+  // Whether a tensor's class may have its own __torch_function__.
+  bool saw_subclass() const { return saw_subclass_; }
+
+  // Hands the references to the call that pybind11 is making, for a POD that outlives this.
+  TENSORPOD_COLD void keep_for_call() const {
+    using Support = pybind11::detail::loader_life_support;
+    for (PyObject** held = first_; held != next_; ++held) Support::add_patient(*held);
+    for (const pybind11::object& held : snapshots_) Support::add_patient(held);
+  }
+
+ private:
+  [[gnu::noinline]] void read_slots(const Spec& spec, const ClassLayout& layout, PyObject* instance,
+                                    Slot& frame) {
+    clear_computed(spec, frame);
+    const Py_ssize_t* offset = layout.offsets.data();
+    for (const Field& field : spec.fields) {
+      PyObject* object =
+          *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + *offset++);
+      Slot& slot = slot_at(frame, field.offset);
+      if (object == nullptr) [[unlikely]]
+        check_.fail(slot, {"missing"});
+      read_field(field, object, slot);
+    }
+  }
+
+  [[gnu::noinline]] void read_dict(const Spec& spec, PyObject* dict, Slot& frame) {
+    prepare_module();
+    reader_.read_dict(spec, describe(dict), frame);
+  }
+
+  // The commonest values first, sparing them the Reader's general path.
+  [[gnu::noinline]] void read_other(const Field& field, PyObject* object, Slot& slot) {
+    if (field.kind == Kind::scalar && field.length == 0) {
+      if (field.dtype == c10::kLong && PyLong_CheckExact(object)) {
+        int overflow = 0;
+        slot.set_integer(PyLong_AsLongLongAndOverflow(object, &overflow));
+        if (overflow == 0) return;
+      }
+    } else if (field.kind == Kind::nested && read_struct(*field.nested, object, slot)) {
+      return;
+    } else if (field.kind == Kind::list && read_members(object, slot)) {
+      return;
+    }
+    reader_.read(field, slot, describe(object), /*lenient=*/false);
+  }
+
+  bool read_members(PyObject* object, Slot& list) {
+    if (!PyTuple_CheckExact(object)) return false;
+    const std::span<Slot> members = check_.arena().make_list(list, PyTuple_GET_SIZE(object));
+    for (size_t i = 0; i < members.size(); ++i) {
+      PyObject* member = PyTuple_GET_ITEM(object, i);
+      if (!is_exact_tensor(member)) return false;
+      members[i].set_tensor(unwrap(member).unsafeGetTensorImpl());
+    }
+    return true;
+  }
+
+  // A sequence's handle is a tuple of its items, and a dict's a tuple of its keys and values.
+  Value item(const Value& holder, size_t i) override {
+    return describe(
+        PyTuple_GET_ITEM(object_of(holder), holder.is == Value::Is::dict ? 2 * i + 1 : i));
+  }
+
+  Value key(const Value& dict, size_t i) override {
+    return describe(PyTuple_GET_ITEM(object_of(dict), 2 * i));
+  }
+
+  bool read_instance(const Spec& spec, const Value& value, Slot& frame) override {
+    return value.is == Value::Is::other && read_struct(spec, object_of(value), frame);
+  }
+
+  static PyObject* object_of(const Value& value) {
+    return static_cast<PyObject*>(const_cast<void*>(value.handle));
+  }
+
+  PyObject* snapshot(PyObject* fresh) { return snapshots_.emplace_back(steal(fresh)).ptr(); }
+
+  [[gnu::noinline]] Value describe(PyObject* object) {
+    using Is = Value::Is;
+    Value value;
+    value.handle = object;
+    value.type = Py_TYPE(object)->tp_name;
+    value.type.remove_prefix(value.type.rfind('.') + 1);
+    if (object == Py_None) {
+      value.is = Is::none;
+    } else if (PyUnicode_Check(object)) {
+      Py_ssize_t size = 0;
+      const char* characters = PyUnicode_AsUTF8AndSize(object, &size);
+      if (characters == nullptr) throw pybind11::error_already_set();
+      value.is = Is::text;
+      value.text = {characters, static_cast<size_t>(size)};
+    } else if (PyTuple_Check(object) || PyList_Check(object)) {
+      value.is = Is::sequence;
+      value.handle = snapshot(PySequence_Tuple(object));
+      value.size = PyTuple_GET_SIZE(object_of(value));
+    } else if (PyDict_Check(object)) {
+      value.is = Is::dict;
+      value.size = PyDict_GET_SIZE(object);
+      value.handle = flatten(object, PyDict_GET_SIZE(object));
+    } else if (!PyLong_Check(object) && !PyFloat_CheckExact(object) && is_tensor(object)) {
+      value.is = Is::tensor;
+      value.tensor = unwrap(object).unsafeGetTensorImpl();
+      saw_subclass_ |= !is_exact_tensor(object);
+    } else {
+      describe_number(object, value);
+    }
+    return value;
+  }
+
+  PyObject* flatten(PyObject* dict, Py_ssize_t size) {
+    PyObject* pairs = snapshot(PyTuple_New(2 * size));
+    if (PyDict_GET_SIZE(dict) != size)
+      throw std::runtime_error("a dict changed size while it was read");
+    PyObject *key = nullptr, *item = nullptr;
+    for (Py_ssize_t position = 0, i = 0; PyDict_Next(dict, &position, &key, &item) != 0; i += 2) {
+      PyTuple_SET_ITEM(pairs, i, Py_NewRef(key));
+      PyTuple_SET_ITEM(pairs, i + 1, Py_NewRef(item));
+    }
+    return pairs;
+  }
+
+  // NumPy's scalars count; arrays don't.
+  static void describe_number(PyObject* object, Value& value) {
+    using Is = Value::Is;
+    const PyNumberMethods* number = Py_TYPE(object)->tp_as_number;
+    if (PyBool_Check(object) ||
+        (!PyLong_Check(object) && (value.type == "bool" || value.type == "bool_"))) {
+      value.is = Is::boolean;
+      value.integer = PyObject_IsTrue(object);
+    } else if (PyLong_Check(object)) {
+      // Only an enum's class has a class of its own, among ints.
+      value.is_enum_member =
+          !Py_IS_TYPE(reinterpret_cast<PyObject*>(Py_TYPE(object)), &PyType_Type);
+      describe_integer(object, value);
+    } else if (PyFloat_Check(object)) {
+      value.is = Is::real;
+      value.real = PyFloat_AS_DOUBLE(object);
+    } else if (PyComplex_Check(object) || value.type == "complex64") {
+      const Py_complex parts = PyComplex_AsCComplex(object);
+      value.is = Is::complex, value.real = parts.real, value.imag = parts.imag;
+    } else if (number == nullptr ||
+               PyObject_HasAttrString(reinterpret_cast<PyObject*>(Py_TYPE(object)), "__len__") !=
+                   0) {
+      return;
+    } else if (number->nb_index != nullptr) {
+      describe_integer(steal(PyNumber_Index(object)).ptr(), value);
+    } else if (number->nb_float != nullptr) {
+      value.is = Is::real;
+      value.real = PyFloat_AS_DOUBLE(steal(PyNumber_Float(object)).ptr());
+    }
+  }
+
+  static void describe_integer(PyObject* integer, Value& value) {
+    int overflow = 0;
+    value.is = Value::Is::integer;
+    value.integer = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    value.real = static_cast<double>(value.integer);
+    if (overflow == 0) return;
+    value.integer = static_cast<int64_t>(PyLong_AsUnsignedLongLong(integer));
+    value.is = PyErr_Occurred() != nullptr ? Value::Is::huge : Value::Is::large_unsigned;
+    PyErr_Clear();
+    value.real = PyLong_AsDouble(integer);
+    if (PyErr_Occurred() != nullptr) value.real = HUGE_VAL;
+    PyErr_Clear();
+  }
+
+  Check& check_;
+  Reader reader_;
+  PyObject** first_;
+  PyObject** next_;
+  std::vector<pybind11::object> snapshots_;
+  bool saw_subclass_ = false;
+};
+
+}  // namespace tensorpod::detail
+#pragma GCC visibility pop
