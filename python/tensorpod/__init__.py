@@ -1,3 +1,47 @@
+"""Pass a struct of tensors from PyTorch to C++ and CUDA kernels, from one schema.
+
+Importing this does not import torch.
+"""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 from tensorpod._errors import FileFormatError, SchemaMismatchError, ValidationError
 
-__all__ = ["FileFormatError", "SchemaMismatchError", "ValidationError"]
+if TYPE_CHECKING:
+    from tensorpod import build, distributed, nn
+    from tensorpod._coerce import coerce
+
+__version__ = "0.1.0"
+__all__ = [
+    "FileFormatError",
+    "SchemaMismatchError",
+    "ValidationError",
+    "build",
+    "coerce",
+    "distributed",
+    "get_cmake_dir",
+    "get_include",
+    "nn",
+]
+
+
+def get_include() -> str:
+    """The folder to put on the include path, beside that of the generated files."""
+    return str((Path(__file__).parent / "include").resolve())
+
+
+def get_cmake_dir() -> str:
+    """The folder in which `find_package(tensorpod)` finds its configuration."""
+    return str(Path(__file__).parent / "cmake")
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "coerce":
+            return importlib.import_module("tensorpod._coerce").coerce
+        if name in ("build", "distributed", "nn"):
+            return importlib.import_module(f"tensorpod.{name}")
+        raise AttributeError(f"module 'tensorpod' has no attribute '{name}'")

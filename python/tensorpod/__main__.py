@@ -1,0 +1,3 @@
+from tensorpod._cli import main
+
+raise SystemExit(main())

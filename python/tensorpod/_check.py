@@ -1,0 +1,141 @@
+"""The structure check, in the order and the words of tensorpod/torch/check.h."""
+
+from typing import Any
+
+import torch
+
+from tensorpod import _layout
+from tensorpod._errors import ValidationError
+from tensorpod._kinds import COERCE, normalize
+from tensorpod._scope import Scope
+from tensorpod._spec import Field, Spec, Values, Variable, dtype_name
+from tensorpod._tracing import surely
+
+
+def normalized(spec: Spec, values: Values) -> Values:
+    return {name: normalize(spec.by_name[name], value, spec.name) for name, value in values.items()}
+
+
+def check(spec: Spec, values: Values) -> Scope:
+    """Check values that are already of the right kinds."""
+    return Check().struct(spec, values, spec.name)
+
+
+class Check:
+    """What the tensors of a struct and of those in it must agree on, and which one set it."""
+
+    def __init__(self, traced: bool = False) -> None:
+        self.dtypes: dict[str, tuple[torch.dtype, str]] = {}
+        self.device: tuple[torch.device, str] | None = None
+        self.traced = traced or torch.compiler.is_dynamo_compiling()
+
+    def struct(self, spec: Spec, values: Values, path: str) -> Scope:
+        scope = Scope(spec, values, path)
+        self.fields(scope)
+        scope.solve(check_rules=True)
+        check_shapes(scope)
+        return scope
+
+    def fields(self, scope: Scope) -> None:
+        for field in scope.spec.fields:
+            value, path = scope.values.get(field.name), f"{scope.path}.{field.name}"
+            if field.kind == "struct" and value is not None:
+                scope.nested[field.name] = self.struct(value._spec, value._spec.values(value), path)
+            for i, tensor in enumerate(field.members(value)):
+                where = f"{path}[{i}]" if field.count else path
+                if problem := self._tensor(field, tensor, where, scope.spec.index_bits):
+                    raise ValidationError(f"{where}: {problem}")
+        scope.traced = self.traced
+
+    def _tensor(self, field: Field, tensor: torch.Tensor, path: str, index_bits: int) -> str:
+        traced = _layout.is_traced(tensor)
+        self.traced |= traced
+        if not traced and (problem := _layout.why_not_plain(tensor)):
+            return problem
+        problem = (
+            self.dtype(field, tensor.dtype, path)
+            or _why_wrong_rank(field, tensor)
+            or self._device(field, tensor.device, path)
+            or _layout.why_wrong_strides(field, tensor)
+        )
+        if problem or traced:
+            return problem
+        return (
+            _layout.why_outside_storage(tensor)
+            or _layout.why_misaligned(field, tensor)
+            or (_layout.why_too_large(tensor) if index_bits == 32 else "")
+        )
+
+    def dtype(self, field: Field, dtype: torch.dtype, path: str) -> str:
+        variable = field.type
+        if not isinstance(variable, Variable):
+            if dtype == field.type:
+                return ""
+            expected = dtype_name(field.type)
+        elif variable.name in self.dtypes:
+            chosen, origin = self.dtypes[variable.name]
+            if dtype == chosen:
+                return ""
+            expected = (
+                f"{variable.name} = {dtype_name(chosen)} ({variable.name} is set by {origin})"
+            )
+        elif dtype in variable.dtypes:
+            self.dtypes[variable.name] = (dtype, path)
+            return ""
+        else:
+            expected = f"{variable.name} ({' or '.join(map(dtype_name, variable.dtypes))})"
+        return f"expected dtype {expected}, got {dtype_name(dtype)}{COERCE * (not field.mutable)}"
+
+    def chosen(self, field: Field) -> torch.dtype:
+        if not isinstance(field.type, Variable):
+            dtype: torch.dtype = field.type
+            return dtype
+        return self.dtypes.get(field.type.name, field.type.dtypes)[0]
+
+    def _device(self, field: Field, device: torch.device, path: str) -> str:
+        if field.device == "cpu":
+            if device.type in ("cpu", "meta"):
+                return ""
+            expected = "cpu"
+        elif self.device is None:
+            self.device = (device, path)
+            return ""
+        elif device == self.device[0]:
+            return ""
+        else:
+            expected = f"{self.device[0]} (set by {self.device[1]})"
+        return f"expected device {expected}, got {device}{COERCE * (not field.mutable)}"
+
+
+def _why_wrong_rank(field: Field, tensor: torch.Tensor) -> str:
+    rank = len(field.shape)
+    if tensor.ndim == rank if field.variadic is None else tensor.ndim >= rank - 1:
+        return ""
+    wanted = f"rank {rank}" if field.variadic is None else f"rank {rank - 1} or more"
+    return f"expected shape {field.shape_text} ({wanted}), got {_layout.bracketed(tensor.shape)}"
+
+
+def check_shapes(scope: Scope) -> None:
+    for field in scope.spec.fields:
+        value, path = scope.values.get(field.name), f"{scope.path}.{field.name}"
+        if value is None:
+            continue
+        if field.count and surely(len(value) != (count := scope.extent(field, field.count))):
+            equals = "" if str(count) == field.count else f" = {count}"
+            expected = f"{field.count}{equals}{scope.explain(field.count, in_shape=True)}"
+            raise ValidationError(f"{path}: expected the length {expected}, got {len(value)}")
+        members = field.members(value)
+        shape = scope.shape(field) if members else ()
+        for i, tensor in enumerate(members):
+            if _differs(tensor.shape, shape):
+                raise ValidationError(
+                    f"{path}{f'[{i}]' * bool(field.count)}: expected "
+                    f"{scope.expected_shape(field, shape)}, got {_layout.bracketed(tensor.shape)}"
+                )
+
+
+def _differs(shape: torch.Size, expected: tuple[Any, ...]) -> bool:
+    return len(shape) != len(expected) or any(
+        wanted is not None and surely(size != wanted)
+        for size, wanted in zip(shape, expected, strict=True)
+    )

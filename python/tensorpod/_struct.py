@@ -1,0 +1,196 @@
+"""The base of generated dataclasses. Its public attributes are a closed list."""
+
+import copy
+import copyreg
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import torch
+
+from tensorpod import _allocation, _files
+from tensorpod._allocation import Device
+from tensorpod._check import check, normalized
+from tensorpod._dicts import DictReader, stored_form, to_dict
+from tensorpod._layout import bracketed
+from tensorpod._registry import register_class
+from tensorpod._scope import Scope
+from tensorpod._spec import Spec, Values, assemble, dtype_name, tensors
+from tensorpod._value_rules import check_values
+
+
+class Struct:
+    __slots__ = ("__weakref__",)
+    _spec: ClassVar[Spec]
+
+    def __init__(self, /, **fields: Any) -> None:
+        self._initialize(_completed(self._spec, fields))
+
+    def _initialize(self, values: Values) -> Self:
+        values = normalized(self._spec, values)
+        check(self._spec, values)
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+        if type(self).__post_init__ is not Struct.__post_init__:
+            self.__post_init__()
+        return self
+
+    def __post_init__(self) -> None:
+        """For a subclass that is decorated as a dataclass again, and so has its own __init__."""
+        values = normalized(self._spec, self._spec.values(self))
+        check(self._spec, values)
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hasattr(cls, "_spec"):
+            _refuse_new_fields(cls)
+            register_class(cls)
+
+    @property
+    def device(self) -> torch.device:
+        """The device that all tensors share, except those declared `cpu`."""
+        for _, field, tensor in tensors(self._spec, self._spec.values(self)):
+            if field.device != "cpu":
+                return torch.device(tensor.device)
+        return torch.device("cpu")
+
+    def validate(self) -> Self:
+        """Check the structure and the values. On a GPU this waits once."""
+        check_values(check(self._spec, normalized(self._spec, self._spec.values(self))))
+        return self
+
+    def to(self, device: Device, non_blocking: bool = False) -> Self:
+        """Move the tensors, except those declared `cpu`."""
+        if not isinstance(device, torch.device | str | int) or not isinstance(non_blocking, bool):
+            raise TypeError(
+                f"{self._spec.name}.to() takes a device and no dtype: the schema fixes those"
+            )
+        check(self._spec, self._spec.values(self))  # copying a tensor that lost its storage crashes
+        struct: Self = _allocation.map_tensors(
+            self, lambda field, tensor: _allocation.moved(field, tensor, device, non_blocking)
+        )
+        return struct
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: Device | None = None, non_blocking: bool = False) -> Self:
+        return self.to("cuda" if device is None else device, non_blocking)
+
+    def pin_memory(self) -> Self:
+        check(self._spec, self._spec.values(self))
+        struct: Self = _allocation.map_tensors(self, _allocation.pinned)
+        return struct
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields by name, nested structs as dicts. No tensor is copied."""
+        return to_dict(self)
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """Here a scalar may be a one-element tensor, and a dim may be given to be checked."""
+        reader = DictReader()
+        values = reader.read(cls._spec, fields, cls._spec.name)
+        struct = object.__new__(cls)._initialize(values)
+        reader.check_claims(_scope(struct))
+        return struct
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .pt file, atomically."""
+        _files.save(self, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        device: Device | None = None,
+        mmap: bool = False,
+        validate: bool = True,
+    ) -> Self:
+        """Read a .pt file, to the CPU by default. `validate=False` skips the value rules."""
+        struct: Self = _files.load(cls, path, device, mmap, validate)
+        return struct
+
+    if not TYPE_CHECKING:  # each generated class has its own signatures
+
+        def replace(self, /, **changes: Any) -> Self:
+            """A checked struct with some fields changed. It shares the other tensors."""
+            values = _completed(self._spec, {**self._spec.values(self), **changes})
+            return object.__new__(type(self))._initialize(values)
+
+        @classmethod
+        def empty(
+            cls, *, device: Device = "cpu", present: Sequence[str] = (), **given: Any
+        ) -> Self:
+            """Uninitialised tensors, from dims, scalars and dtype variables by name."""
+            return _allocation.empty(cls, device, present, given)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={_summary(value)}" for name, value in self._spec.values(self).items())
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        state = {f.name: stored_form(f, getattr(self, f.name)) for f in self._spec.fields}
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: Values) -> None:
+        self._initialize(DictReader(stored=True).read(self._spec, state, self._spec.name))
+
+    def __copy__(self) -> Any:
+        return assemble(type(self), self._spec.values(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return assemble(type(self), copy.deepcopy(self._spec.values(self), memo))
+
+
+def _scope(struct: Struct) -> Scope:
+    spec = struct._spec
+    traced = torch.compiler.is_compiling()
+    return Scope(spec, spec.values(struct), spec.name, traced).solve(check_rules=False)
+
+
+def computed(struct: Struct, name: str) -> Any:
+    """A dim or derived value. Never cached, since a tensor can be resized in place."""
+    return _scope(struct).public(name)
+
+
+def _completed(spec: Spec, given: Values) -> Values:
+    for name in given:
+        if name not in spec.by_name:
+            hint = ": it is computed" if name in spec.dims or name in spec.derived else ""
+            raise TypeError(f"{spec.name} has no field '{name}'{hint}")
+    values = {field.name: given.get(field.name, field.default) for field in spec.fields}
+    if missing := [name for name, value in values.items() if value is dataclasses.MISSING]:
+        raise TypeError(f"{spec.name} is missing {', '.join(map(repr, missing))}")
+    return values
+
+
+def _refuse_new_fields(cls: type[Struct]) -> None:
+    spec = cls._spec
+    generated = [base for base in cls.__mro__ if "_spec" in vars(base)]
+    taken = {*spec.by_name, *spec.dims, *spec.derived, "device"}
+    for base in cls.__mro__:
+        if base in generated[0].__mro__:
+            continue
+        annotations = getattr(base, "__annotations__", {})
+        added = [name for name, hint in annotations.items() if "ClassVar" not in str(hint)]
+        added += [name for name in vars(base).get("__slots__", ()) if not name.startswith("__")]
+        for name in [*added, *sorted(taken & vars(base).keys())]:
+            raise TypeError(
+                f"{base.__name__} {'shadows' if name in taken else 'adds'} the field '{name}', which "
+                f"C++ would not see; a subclass of {spec.name} adds methods, and the schema adds fields"
+            )
+
+
+def _summary(value: object) -> str:
+    if isinstance(value, torch.Tensor):
+        device = "" if value.is_cpu else f" on {value.device}"
+        return f"{dtype_name(value.dtype)}{bracketed(value.shape)}{device}"
+    if isinstance(value, tuple):
+        shown = [*map(_summary, value[:8]), *[f"... {len(value)} in all"] * (len(value) > 8)]
+        return f"({', '.join(shown)}{',' * (len(value) == 1)})"
+    return f"{type(value).__name__}.{value.name}" if isinstance(value, IntEnum) else repr(value)

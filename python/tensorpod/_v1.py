@@ -1,0 +1,80 @@
+"""All that generated modules and built extensions use. Every name here keeps its meaning."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from torch.compiler import is_dynamo_compiling as is_tracing
+
+from tensorpod._allocation import Device
+from tensorpod._function import Function
+from tensorpod._native import Native, attach
+from tensorpod._registry import class_for, register_class, register_generated
+from tensorpod._spec import Derive, Field, Infer, Rule, Spec, Variable, assemble
+from tensorpod._struct import Struct, computed
+
+__all__ = [
+    "DECLINED",
+    "Derive",
+    "Device",
+    "Field",
+    "Function",
+    "Infer",
+    "Native",
+    "Rule",
+    "Spec",
+    "Struct",
+    "Variable",
+    "attach",
+    "computed",
+    "from_cpp",
+    "is_tracing",
+    "struct",
+]
+
+DECLINED: Any = NotImplemented  # what a direct call returns if it needs the operator
+
+_Class = TypeVar("_Class", bound=type[Struct])
+
+
+def struct(spec: Spec) -> Callable[[_Class], _Class]:
+    def describe(cls: Any) -> Any:
+        cls._spec = spec
+        cls.__tensorpod__ = (spec.qualified_name, spec.fingerprint)  # for the C++ converters
+        cls.__signature__ = inspect.Signature([_parameter(f) for f in dataclasses.fields(cls)])
+        # The dataclass's own pickle by position, and mishandle names that are not fields.
+        del cls.__getstate__, cls.__setstate__
+        cls.__setattr__ = cls.__delattr__ = _refuse_change
+        register_class(cls)
+        register_generated(cls)
+        return cls
+
+    return describe
+
+
+def from_cpp(name: str, fingerprint: str, module: str, extension: bytes, row: Any) -> Any:
+    """The instance for fields that C++ has checked."""
+    return _from_row(class_for(name, fingerprint, module, os.fsdecode(extension)), row)
+
+
+def _from_row(cls: Any, row: tuple[Any, ...]) -> Any:
+    values = {}
+    for field, value in zip(cls._spec.fields, row, strict=True):
+        if value is not None and field.kind == "struct":
+            value = _from_row(field.type, value)
+        elif value is not None and field.is_enum:
+            value = tuple(map(field.type, value)) if field.length else field.type(value)
+        values[field.name] = value
+    return assemble(cls, values)
+
+
+def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
+    default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(field.name, kind, default=default, annotation=field.type)
+
+
+def _refuse_change(struct: Struct, name: str, value: object = None) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot change '{name}' of a struct; use replace()")
