@@ -1,0 +1,90 @@
+namespace: voxels
+dtypes:
+  T: [float32, float64]
+enums:
+  Metric: [euclidean, manhattan, chebyshev]
+
+structs:
+  Index:
+    doc: A voxel-grid neighbour index over a ragged batch of point clouds.
+    device: any
+    fields:
+      # The n clouds lie one after another, with a row for each point.
+      start: {dtype: int64, shape: [n], doc: Each cloud's first row.}
+      size: {dtype: int64, shape: [n], doc: Each cloud's number of rows.}
+      weights: {dtype: float32, shape: [total], optional: true, doc: Scales each row in sums.}
+      active: {dtype: bool, shape: [total], optional: true, doc: The rows that a search may find.}
+
+      # Each cloud has a grid of its own over its bounding box.
+      lower: float32[n, 3]
+      upper: float32[n, 3]
+      edge: {dtype: float32, shape: [n], doc: The length of a voxel's side.}
+      resolution: {dtype: int32, shape: [n, 3], doc: Voxels along each axis.}
+
+      # A cell is a voxel that holds points. Cells and points are sorted by cloud, then by key.
+      first_cell: int64[n]
+      cell_count: int64[n]
+      keys: {dtype: int32, shape: [cells], doc: The voxel's number; z varies fastest.}
+      first_point: {dtype: int64, shape: [cells + 1], doc: Where each cell begins in points.}
+      points: float32[total, 3]
+      rows: {dtype: int64, shape: [total], doc: The row that each sorted point came from.}
+
+      metric: {dtype: Metric, default: euclidean}
+      limit: {dtype: int64, optional: true, doc: A search stops at this many neighbours.}
+    require:
+      - 0 <= limit
+      # Whatever a kernel uses as a position is in range.
+      - 0 <= size
+      - start[0] == 0
+      - start[1:] == start[:-1] + size[:-1]
+      - sum(size) == total
+      - 0 <= first_cell
+      - 0 <= cell_count
+      - first_cell + cell_count <= cells
+      - sorted(first_point)
+      - first_point[0] == 0 and first_point[-1] == total
+      - 0 <= rows < total
+      - rule: 1 <= resolution <= 1024
+        message: a key must fit in 30 bits
+      # The geometry makes sense.
+      - finite(points)
+      - lower <= upper
+      - 0 < edge
+
+functions:
+  segment_sum:
+    doc: Sum the rows of each cloud.
+    device: any
+    args:
+      index: Index
+      values: T[index.total, c]
+    returns:
+      out: T[index.n, c]
+    grad: [values, index.weights]
+
+  # The size of a search's result depends on the data, so it takes two calls: count, then fill.
+  radius_count:
+    doc: Count the points within a radius of each query.
+    device: any
+    args: &search
+      index: Index
+      queries: float32[q, 3]
+      clouds: {dtype: int64, shape: [q], doc: The cloud to search; one out of range finds nothing.}
+      radius: float64
+    returns:
+      counts: int64[q]
+    require:
+      - 0 <= radius
+
+  radius_fill:
+    doc: List the points that radius_count counted.
+    device: any
+    args:
+      <<: *search
+      offsets: {dtype: int64, shape: [q + 1], doc: 0 and then the running sum of the counts.}
+      found: {dtype: int64, doc: The sum of the counts.}
+    returns:
+      rows: {dtype: int64, shape: [found], init: zeros}
+      distances: {dtype: float32, shape: [found], init: zeros}
+    require:
+      - 0 <= radius
