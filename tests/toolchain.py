@@ -1,13 +1,18 @@
 """Compiles the C++ and CUDA programs that tests run, cached under build/ between runs."""
 
 import fcntl
+import importlib
+import os
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import torch
 from torch.utils import cpp_extension
+
+from tensorpod._compile import build_in_place
 
 ROOT = Path(__file__).parent.parent
 BUILD = ROOT / "build" / f"tests-{torch.__version__}"
@@ -15,6 +20,7 @@ INCLUDE = ROOT / "csrc" / "include"
 NVCC = shutil.which("nvcc")
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+CUDA_WARNINGS = ["-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 TORCH_HEADERS = [flag for path in cpp_extension.include_paths() for flag in ("-isystem", path)]
 TORCH_LIBRARIES = [
@@ -24,11 +30,40 @@ TORCH_LIBRARIES = [
 ]
 
 
+if not torch.cuda.is_available():
+    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "8.0")
+
+
+def extension(name, schema, sources, flags=()):
+    """Build a schema's extension, if anything changed, and return the generated module."""
+    folder = BUILD / name
+    module = build_in_place(schema, sources, folder, ["-O1", *WARNINGS, *flags], CUDA_WARNINGS).name
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    sys.path.insert(0, str(folder))
+    # Another test may have imported a module of this name from another folder.
+    if module in sys.modules and Path(sys.modules[module].__file__).parent != folder:
+        del sys.modules[module]
+    importlib.invalidate_caches()
+    return importlib.import_module(module)
+
+
 def program(name, source, flags=(), libraries=(), compiler="c++"):
     """Build one source file into an executable, if it or a header changed, and return its path."""
     folder = BUILD / name
     folder.mkdir(parents=True, exist_ok=True)
-    command = [compiler, f"-I{INCLUDE}", *flags, "-MD", "-MF", "deps", source, "-o", name, *libraries]
+    command = [
+        compiler,
+        f"-I{INCLUDE}",
+        *flags,
+        "-MD",
+        "-MF",
+        "deps",
+        source,
+        "-o",
+        name,
+        *libraries,
+    ]
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / "build.ninja").write_text(
