@@ -1,37 +1,59 @@
-"""The ways in which the generated tests break each field (see tensorpod._v1_testing)."""
+"""The ways in which the generated tests break each field (see tensorpod._breaking)."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from tensorpod_codegen.model import Enum, Field, Infer, Struct
+from tensorpod_codegen.expression import Expr
+from tensorpod_codegen.model import DtypeVariable, Enum, Field, Struct
 
 
 def breakages(struct: Struct) -> Iterator[tuple[Field, list[str]]]:
-    setters = {(s.field.name, s.axis) for s in struct.steps if isinstance(s, Infer)}
-    required = [f for f in struct.fields if f.kind == "tensor" and not f.optional]
-    uses = Counter(text for f in required for text in set(map(str, f.shape or ())))
-    sharers = sum(f.device != "cpu" for f in required)
+    company = _Company(struct)
     for field in struct.fields:
         ways = ["kind"] + ["missing"] * (not field.optional and field.default is None)
         if field.shape is not None:
-            is_required = field.kind == "tensor" and not field.optional
-            ways += _tensor_ways(field)
-            ways += ["device"] * (field.device != "cpu" and sharers > is_required)
-            for position, entry in enumerate(field.shape):
-                if entry.op in ("_", "..."):
-                    continue
-                if (field.name, field.axis(position)) not in setters:
-                    ways.append(f"extent {field.axis(position)}")
-                elif uses[str(entry)] > is_required:
-                    ways.append(f"dim {field.axis(position)}")
+            ways += [*_ways_alone(field), *company.ways(field)]
         elif field.kind == "scalar":
             has_range = isinstance(field.type, Enum) or field.dtypes[0].category != "bool"
             ways += ["range"] * has_range + ["length"] * bool(field.length)
         yield field, ways
 
 
-def _tensor_ways(field: Field) -> list[str]:
-    ways = ["dtype", "sparse", "storage"] + ["rank"] * (field.variadic is None)
+def _ways_alone(field: Field) -> Iterator[str]:
+    yield from ("dtype", "sparse", "storage")
+    if field.variadic is None or len(field.shape or ()) > 1:
+        yield "rank"
     if field.shape and (field.strides is None or any(s is not None for s in field.strides)):
-        ways.append("strides")
-    return ways + ["align"] * (field.align > 1 or all(dtype.size > 1 for dtype in field.dtypes))
+        yield "strides"
+    smallest = field.dtypes[0].size  # examples have the first dtype
+    if max(field.align, smallest) > 1:
+        yield "align"
+    if field.align > smallest and None in (field.strides or ()):
+        yield "pitch"
+
+
+class _Company:
+    """A device, a dtype variable or a dim can only be wrong if another tensor has one too."""
+
+    def __init__(self, struct: Struct) -> None:
+        tensors = [field for _, field in struct.tensors() for _ in range(2 if field.count else 1)]
+        self._on_device = sum(field.device != "cpu" for field in tensors)
+        self._dtypes = Counter(field.type.name for field in tensors)
+        self._dims = {dim.name for dim in struct.dims}
+        entries = [e for f in struct.fields for e in (f.count, *(f.shape or ())) if e]
+        self._mentions = Counter(name for entry in entries for name in entry.names())
+
+    def ways(self, field: Field) -> Iterator[str]:
+        if field.device != "cpu" and self._on_device > 1:
+            yield "device"
+        has_choice = isinstance(field.type, DtypeVariable) and len(field.dtypes) > 1
+        if has_choice and self._dtypes[field.type.name] > 1:
+            yield "variable"
+        if field.count and self._is_bound(field.count):
+            yield "count"
+        for position, entry in enumerate(field.shape or ()):
+            if entry.op not in ("_", "...") and (field.count or self._is_bound(entry)):
+                yield f"extent {field.axis(position)}"
+
+    def _is_bound(self, entry: Expr) -> bool:
+        return all(self._mentions[name] > 1 for name in entry.names() if name in self._dims)

@@ -27,7 +27,7 @@ _RULES_PER_LOOP = 8
 
 
 def _number(expr: Expr, struct: Struct, bound: dict[str, str], nested: bool = False) -> str:
-    """An expression of the runtime's Int and Real. `bound` names those parts that are parameters."""
+    """An expression of the runtime's Int and Real. `bound` names the parts that are parameters."""
     if bound and expr.op in _TERMS and str(expr) in bound:
         return bound[str(expr)]
     kind = "Real" if expr.number == "float" else "Int"

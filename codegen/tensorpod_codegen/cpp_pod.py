@@ -13,7 +13,7 @@ from tensorpod_codegen.resolver import constant
 from tensorpod_codegen.source_text import fill
 from tensorpod_codegen.summaries import documented
 
-_DYNAMIC = "tensorpod::dynamic"
+_DYNAMIC = "_"  # the POD declares it; no name of a schema starts with an underscore
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,20 @@ def views(struct: Struct) -> Iterator[tuple[str, str]]:
         extents = [sizes.get(i) or _extent(e, struct) for i, e in enumerate(field.shape or ())]
         steps = [strides.get(axis) or str(step) for axis, step in enumerate(field.strides or ())]
         arguments = [field.name, *(f"{{{', '.join(part)}}}" for part in (extents, steps) if part)]
-        yield (
-            view_name(field),
-            fill(f"return {_indexer('View', field, struct)}(", arguments, ");", 4),
-        )
+        head = f"return {_indexer('View', field, struct)}("
+        body = fill(head, arguments, ");", 4)
+        if "\n" in body:
+            body = f"    {head}\n{fill('', arguments, ');', 8)}"
+        yield view_name(field), body
+
+
+def needs_dynamic(struct: Struct) -> bool:
+    """Whether the type of a view or a batch spells `_`."""
+    return any(
+        None in (field.strides or ())
+        or any(e.op == "_" if field.count else constant(e) is None for e in field.shape or ())
+        for field in struct.fields
+    )
 
 
 def _extent(entry: Expr, struct: Struct, nested: bool = False) -> str:

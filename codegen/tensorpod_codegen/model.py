@@ -146,6 +146,10 @@ class Struct:
         return any(f.count for f in self.fields) or any(inner.has_lists for inner in self.nested)
 
     @property
+    def structure_rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules if not rule.reads_values)
+
+    @property
     def value_rules(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in self.rules if rule.reads_values)
 

@@ -50,5 +50,6 @@ def size_warnings(module: Module) -> Iterator[str]:
         if (size := pod_of(struct).size) > limits.KERNEL_PARAMETER_BYTES:
             yield (
                 f"the POD {struct.name} takes {size:,} bytes; passing more than "
-                f"{limits.KERNEL_PARAMETER_BYTES:,} to a kernel needs CUDA 12.1 and a Volta or newer GPU"
+                f"{limits.KERNEL_PARAMETER_BYTES:,} to a kernel needs CUDA 12.1 "
+                "and a Volta or newer GPU"
             )

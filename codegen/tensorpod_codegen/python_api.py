@@ -1,4 +1,4 @@
-"""The Python spelling of the model: annotations, signatures, docstrings and the runtime's tables."""
+"""The Python spelling of the model: annotations, signatures, docstrings and tables."""
 
 import math
 from collections.abc import Iterable, Iterator

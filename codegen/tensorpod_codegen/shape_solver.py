@@ -24,7 +24,8 @@ def plan(
                 problems.add(
                     entry.at,
                     f"can't infer '{name}': no given tensor has a shape entry where it is the only "
-                    f"unknown and is linear, like {name} or 2 * {name} + 1; or make it a scalar field",
+                    f"unknown and is linear, like {name} or 2 * {name} + 1; "
+                    "or make it a scalar field",
                 )
                 solver.unknown.remove(name)
     return tuple(solver.steps)

@@ -1,7 +1,7 @@
 """YAML as a tree of located text. Scalars are never interpreted here: their key decides."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -14,7 +14,7 @@ from tensorpod_codegen.diagnostics import Location, Problem, Problems, quoted, s
 class Node:
     value: "str | list[Node] | dict[str, Node]"
     at: Location
-    key_at: Location = Location()
+    key_at: Location = field(default=Location())
     weight: int = 1  # values in here, aliases expanded
     characters: int = 0
 
@@ -143,7 +143,7 @@ class _Composer:
         if depth > limits.YAML_DEPTH:
             raise Problem(at, f"YAML nested deeper than the limit of {limits.YAML_DEPTH}")
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, at)
+            return self._alias(str(event.anchor), at)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise Problem(at, "YAML tags are not supported; quote the text, or write 'not' for '!'")
         values, characters = self._values, self._characters

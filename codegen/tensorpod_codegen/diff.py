@@ -1,0 +1,87 @@
+"""`tensorpod diff`: what changed between two versions of a schema, and what that breaks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tensorpod_codegen.diagnostics import SchemaError
+from tensorpod_codegen.model import Enum, Function, Module
+from tensorpod_codegen.parser import load_schema
+from tensorpod_codegen.struct_diff import BOTH, CALLERS, NOTHING, Change, StructDiff
+
+
+def report_changes(old_path: Path, new_path: Path) -> tuple[str, bool]:
+    """The report, and whether any change breaks stored files or callers."""
+    modules, errors = [], []
+    for path in (old_path, new_path):
+        try:
+            modules.append(load_schema(path, name="<module>"))
+        except SchemaError as error:
+            errors.append(str(error))
+    if errors:
+        raise SchemaError("\n".join(errors))
+    changes = list(_module_changes(*modules))
+    if not changes:
+        return "no changes", False
+    breaking = sum(bool(change.breaks) for change in changes)
+    total = f"{len(changes)} change{'s' * (len(changes) > 1)}, {breaking} breaking"
+    return "\n".join([*map(_line, changes), total]), bool(breaking)
+
+
+def _line(change: Change) -> str:
+    mark = f"breaks {' and '.join(change.breaks)}" if change.breaks else "compatible"
+    return f"{change.subject}: {change.text} [{mark}]"
+
+
+def _module_changes(old: Module, new: Module) -> Iterator[Change]:
+    if old.namespace != new.namespace:
+        yield Change("namespace", f"{old.namespace} is now {new.namespace}", CALLERS)
+    for kind, before, after, breaks in (
+        ("enum", old.enums, new.enums, CALLERS),
+        ("struct", old.structs, new.structs, BOTH),
+        ("function", old.functions, new.functions, CALLERS),
+    ):
+        was, now = [item.name for item in before], [item.name for item in after]
+        yield from (Change(name, f"{kind} removed", breaks) for name in was if name not in now)
+        yield from (Change(name, f"{kind} added", NOTHING) for name in now if name not in was)
+    enums = {enum.name: enum for enum in old.enums}
+    for enum in new.enums:
+        yield from _enum_changes(enums.get(enum.name, enum), enum)
+    structs = {struct.name: struct for struct in old.structs}
+    for struct in new.structs:
+        if struct.name in structs:
+            yield from StructDiff(struct.name, structs[struct.name], struct).changes()
+    functions = {function.name: function for function in old.functions}
+    for function in new.functions:
+        if function.name in functions:
+            yield from _function_changes(functions[function.name], function)
+
+
+def _enum_changes(old: Enum, new: Enum) -> Iterator[Change]:
+    for name, value in old.members.items():
+        subject = f"{old.name}.{name}"
+        if name not in new.members:
+            yield Change(subject, "member removed", BOTH)
+        elif value != new.members[name]:  # files hold the name
+            yield Change(subject, f"value {value} is now {new.members[name]}", CALLERS)
+    for name in new.members:
+        if name not in old.members:
+            yield Change(f"{old.name}.{name}", "member added", NOTHING)
+
+
+def _function_changes(old: Function, new: Function) -> Iterator[Change]:
+    name = new.name
+    if old.device != new.device:
+        breaks = NOTHING if new.device == "any" else CALLERS
+        yield Change(name, f"device {old.device} is now {new.device}", breaks)
+    for change in StructDiff(name, old.args, new.args).changes():  # arguments are never stored
+        yield change._replace(breaks=CALLERS if change.breaks else NOTHING)
+    known = {field.name for field in old.arguments}
+    for field in new.arguments[: len(known)]:
+        if field.name not in known and known <= new.args.members.keys():
+            yield Change(f"{name}.{field.name}", "moves the arguments after it", CALLERS)
+    for key, was, now, if_added, if_dropped in (
+        ("grad", old.grad, new.grad, NOTHING, CALLERS),
+        ("writes", old.writes, new.writes, CALLERS, NOTHING),
+    ):
+        yield from (Change(name, f"{key} gains {p}", if_added) for p in now if p not in was)
+        yield from (Change(name, f"{key} loses {p}", if_dropped) for p in was if p not in now)

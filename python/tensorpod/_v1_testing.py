@@ -1,0 +1,64 @@
+"""All that generated test files use. Every name here keeps its meaning."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from unittest import SkipTest
+
+from tensorpod._breaking import Broken, break_field, break_rule
+from tensorpod._errors import ValidationError
+from tensorpod._examples import examples
+
+__all__ = ["Broken", "ValidationError", "broken", "broken_rule", "example", "import_beside"]
+
+
+@cache
+def import_beside(test_file: str, name: str) -> ModuleType:
+    """The generated module in the folder of a test file, whether or not that is on sys.path."""
+    path = Path(test_file).with_name(f"{name}.py").resolve()
+    # A second copy of a class would surprise the other tests of this process.
+    for key, module in list(sys.modules.items()):
+        if key.rpartition(".")[2] == name and _is_file(getattr(module, "__file__", None), path):
+            return module
+    found = None if name in sys.modules else importlib.util.find_spec(name)
+    if found and _is_file(found.origin, path):
+        return importlib.import_module(name)
+    unique = f"_{name}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(unique, path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[unique] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _is_file(file: str | None, path: Path) -> bool:
+    return file is not None and Path(file).resolve() == path
+
+
+def example(cls: Any) -> Any:
+    """An instance of valid structure, filled with zeros. Skips the test if none is found."""
+    for found in examples(cls):
+        return found
+    raise SkipTest(f"found no small {cls.__name__} that satisfies its rules")
+
+
+def broken(cls: Any, field: str, way: str) -> Broken:
+    """The fields of an example, one of them broken. Skips the test if the way can't apply."""
+    example(cls)
+    for valid in examples(cls, field):
+        if found := break_field(valid, cls._spec.by_name[field], way):
+            return found
+    raise SkipTest(f"found no {cls.__name__} in which '{way}' can break {field} alone")
+
+
+def broken_rule(cls: Any, rule: str) -> Broken:
+    """Fields for which a structure rule is the first check to fail, or else skips the test."""
+    example(cls)
+    if found := break_rule(cls, rule):
+        return found
+    raise SkipTest(f'found no {cls.__name__} that breaks "{rule}" and nothing before it')
