@@ -18,8 +18,12 @@ _generated: dict[str, list[tuple[Any, str]]] = defaultdict(list)  # (class, its 
 
 
 def register_class(cls: Any) -> None:
+    register_pytree(cls, f"{cls.__module__}.{cls.__qualname__}")
+    allow_in_checkpoints(cls)
+
+
+def allow_in_checkpoints(cls: Any) -> None:
     name = f"{cls.__module__}.{cls.__qualname__}"
-    register_pytree(cls, name)
     if name in _pickled:
         with torch.serialization.safe_globals([_pickled[name]]):
             pass  # Leaving the block unlists the class that this one replaces.
