@@ -6,7 +6,7 @@ setup(
     packages=["tensorpod", "tensorpod_codegen"],
     package_dir={"tensorpod": "python/tensorpod", "tensorpod_codegen": "codegen/tensorpod_codegen"},
     package_data={
-        "tensorpod": ["py.typed", "include/**/*.h"],
+        "tensorpod": ["py.typed", "include/**/*.h", "cmake/*", "starter/**/*"],
         "tensorpod_codegen": ["py.typed", "templates/*", "reserved/*"],
     },
     include_package_data=False,

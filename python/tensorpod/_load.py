@@ -12,8 +12,12 @@ from pathlib import Path
 from types import ModuleType
 
 from tensorpod._compile import BuildError, build_in_place, extension_file, locked
+from tensorpod._function import Function
 from tensorpod._native import Native
 from tensorpod._ninja import digest
+from tensorpod._operator import define
+from tensorpod._registry import allow_in_checkpoints
+from tensorpod._struct import Struct
 
 _imported: dict[Path, ModuleType] = {}
 _importing = threading.RLock()
@@ -56,8 +60,19 @@ def _import(name: str, version: Path) -> ModuleType:
         spec.loader.exec_module(module)
         module._native.extension()
         _imported[version] = module
+    elif holder is not _imported[version]:
+        _reinstate(_imported[version])
     sys.modules[name] = _imported[version]
     # Spawned workers inherit sys.path, and find the classes of pickles through it.
     replaced = {str(folder) for folder, module in _imported.items() if module.__name__ == name}
     sys.path[:] = [str(version), *(entry for entry in sys.path if entry not in replaced)]
     return _imported[version]
+
+
+def _reinstate(module: ModuleType) -> None:
+    """An edit was undone. torch holds operators and classes by name, and has the later ones."""
+    for value in vars(module).values():
+        if isinstance(value, Function):
+            define(value._signature)
+        elif isinstance(value, type) and issubclass(value, Struct):
+            allow_in_checkpoints(value)

@@ -5,30 +5,27 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
-__all__ = ["load"]
+from tensorpod._arguments import strings
+from tensorpod._setuptools import Extension
 
-_Path = str | PathLike[str]
+__all__ = ["Extension", "load"]
 
 
 def load(
-    schema: _Path,
-    sources: Iterable[_Path],
+    schema: str | PathLike[str],
+    sources: Iterable[str | PathLike[str]],
     *,
     flags: Iterable[str] = (),
     cuda_flags: Iterable[str] = (),
 ) -> ModuleType:
     """Generate and compile in a cache, and return the generated module.
 
-    Call it again after an edit: only what changed is compiled, and the earlier module keeps working.
+    Call it again after an edit: only what changed is compiled, and the earlier module still works.
     `flags` go to the C++ compiler and the linker, `cuda_flags` to nvcc.
     """
     from tensorpod._load import load_cached
 
-    _require_lists(sources=sources, flags=flags, cuda_flags=cuda_flags)
-    return load_cached(Path(schema), [*map(Path, sources)], [*flags], [*cuda_flags])
-
-
-def _require_lists(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if isinstance(value, str | PathLike):
-            raise TypeError(f"{name}: expected a list, got {value!r}; put it in brackets")
+    paths = [*map(Path, strings("sources", sources))]
+    return load_cached(
+        Path(schema), paths, strings("flags", flags), strings("cuda_flags", cuda_flags)
+    )

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+# What pip is asked for, such as torch==2.11.0. The default is a CUDA build of several GB.
+TORCH ?= torch
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+RUN := $(VENV)/bin/python
+NATIVE_FILES := git ls-files -z --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh'
+
+.PHONY: demo test test-gpu lint format bench fuzz generate
+
+demo: $(VENV)/installed
+	$(RUN) examples/index/demo.py
+
+test: $(VENV)/installed-test
+	$(RUN) -m pytest
+
+test-gpu: $(VENV)/installed-test
+	$(RUN) -m pytest -m gpu
+
+lint: $(VENV)/installed-lint $(VENV)/installed-benchmark
+	$(RUN) -m tensorpod generate schema/*.yaml -o generated --check
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+	$(NATIVE_FILES) | xargs -0 $(VENV)/bin/clang-format --dry-run -Werror
+	$(RUN) .ci/tidy.py
+
+format: $(VENV)/installed-lint
+	$(RUN) -m ruff check --fix-only
+	$(RUN) -m ruff format
+	$(NATIVE_FILES) | xargs -0 $(VENV)/bin/clang-format -i
+
+bench: $(VENV)/installed-benchmark
+	$(RUN) benchmarks/run.py
+
+fuzz: $(VENV)/installed-test
+	$(RUN) tests/fuzz/run.py
+
+generate: $(VENV)/installed
+	$(RUN) -m tensorpod generate schema/*.yaml -o generated
+
+$(VENV)/installed: pyproject.toml setup.py
+	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install '$(TORCH)' -e .
+	touch $@
+
+# One of the extras in pyproject.toml.
+$(VENV)/installed-%: $(VENV)/installed
+	$(RUN) -m pip install -e '.[$*]'
+	touch $@

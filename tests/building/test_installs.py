@@ -1,0 +1,174 @@
+"""tensorpod installed outside the checkout, and the project that `tensorpod init` makes there."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from tensorpod._cli import main
+from toolchain import INCLUDE, NVCC, ROOT, run
+
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
+USE = """
+import torch
+from demo import Segments, segment_sum
+segments = Segments(start=torch.tensor([0, 1]), size=torch.tensor([1, 2]), total=3)
+print(segment_sum(segments, torch.ones(3)).tolist())
+"""
+
+
+class Environment:
+    """A new one with tensorpod. Its dependencies are borrowed from the running environment."""
+
+    def __init__(self, folder, requirement):
+        venv.create(folder, symlinks=True)
+        self.folder = folder
+        self.site = next(folder.glob("lib/*/site-packages"))
+        # A folder named in a .pth file is only searched: its editable installs stay off.
+        (self.site / "borrowed.pth").write_text(str(Path(torch.__file__).parent.parent))
+        self.pip("install", "--ignore-installed", "--no-compile", requirement)
+
+    def run(self, program, *arguments, cwd=None, **variables):
+        variables = os.environ | {"PYTHONPATH": "", "CXXFLAGS": "-O0"} | variables
+        return run(self.folder / "bin" / program, *arguments, cwd=cwd or self.folder, env=variables)
+
+    def pip(self, command, *arguments, cwd=None):
+        return self.run("python", "-m", "pip", command, *OFFLINE, *arguments, cwd=cwd)
+
+    def files(self):
+        paths = (path for path in self.site.glob("tensorpod*/**/*") if path.is_file())
+        return {
+            str(path.relative_to(self.site)): path.read_bytes()
+            for path in paths
+            if path.suffix != ".pyc" and ".dist-info" not in str(path)
+        }
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """What a distribution is made from, committed to a repository of its own."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("codegen", "csrc", "python"):
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignore)
+    for name in (".gitignore", "LICENSE", "MANIFEST.in", "README.md", "pyproject.toml", "setup.py"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    run(*git, "init")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--no-verify", "-m", "Add everything")
+    return folder
+
+
+def distribution(python, project, kind):
+    python("-m", "build", "--no-isolation", "--skip-dependency-check", f"--{kind}", project)
+    return next(project.glob("dist/*.whl" if kind == "wheel" else "dist/*.tar.gz"))
+
+
+def this_python(*arguments):
+    return run(sys.executable, *arguments)
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    return distribution(this_python, repository, "wheel")
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("environment"), wheel)
+
+
+@pytest.fixture(scope="module")
+def project(installed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my projects") / "demo"
+    installed.run("tensorpod", "init", folder)
+    return folder
+
+
+def test_one_wheel_serves_every_platform_and_has_every_header(wheel):
+    assert wheel.name.endswith("-py3-none-any.whl")
+    headers = {f"tensorpod/include/{path.relative_to(INCLUDE)}" for path in INCLUDE.rglob("*.h")}
+    wanted = headers | {"tensorpod/cmake/tensorpodConfig.cmake"}
+    assert wanted <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_the_installed_copy_does_not_use_the_checkout(installed):
+    include = installed.run("python", "-c", "import tensorpod; print(tensorpod.get_include())")
+    assert Path(include.strip()) == installed.site.resolve() / "tensorpod" / "include"
+
+
+@pytest.mark.parametrize("kind", ["sdist", "git"])
+def test_other_routes_install_what_the_wheel_does(kind, repository, installed, tmp_path):
+    if kind == "sdist":
+        requirement = distribution(this_python, repository, "sdist")
+    else:
+        requirement = f"git+{repository.as_uri()}"
+    environment = Environment(tmp_path / "environment", requirement)
+    assert environment.files() == installed.files()
+    environment.run("tensorpod", "init", "demo")
+    environment.run("tensorpod", "generate", "demo/segments.yaml", "-o", "generated")
+    assert (environment.folder / "generated" / "segments_pybind.h").exists()
+
+
+def test_the_new_project_builds_and_passes_its_tests(installed, project):
+    command = "tensorpod build segments.yaml csrc/cpu.cpp csrc/cuda.cu -o src/demo"
+    assert command in (project / "README.md").read_text()
+    installed.run(*command.split(), cwd=project)
+    report = installed.run("python", "-m", "pytest", cwd=project)
+    assert "tests/test_segment_sum.py .." in report
+    assert "test_segments.py .." in report
+    library = next(project.glob("src/demo/*.so"))
+    assert ("segment_sum_cuda" in run("nm", "-C", library)) == bool(NVCC and torch.version.cuda)
+
+
+def test_the_new_projects_wheel_runs_without_a_compiler(installed, tmp_path):
+    installed.run("tensorpod", "init", tmp_path / "demo")
+    # By way of its sdist, which must hold the schema and the headers.
+    sdist = distribution(lambda *words: installed.run("python", *words), tmp_path / "demo", "sdist")
+    with tarfile.open(sdist) as archive:
+        assert {"demo-0.1.0/segments.yaml", "demo-0.1.0/csrc/cuda.cu"} <= set(archive.getnames())
+    installed.pip("wheel", sdist, "-w", tmp_path)
+    (wheel,) = tmp_path.glob("demo-*-linux_*.whl")
+    installed.pip("install", "--target", tmp_path / "site", wheel)
+    shutil.rmtree(tmp_path / "demo")
+    output = installed.run("python", "-c", USE, PATH="", PYTHONPATH=str(tmp_path / "site"))
+    assert output == "[1.0, 2.0]\n"
+
+
+def test_a_schema_error_in_setup_py_is_located(installed, tmp_path):
+    installed.run("tensorpod", "init", tmp_path / "demo")
+    (tmp_path / "demo" / "segments.yaml").write_text("struct: {}\n")
+    command = [installed.folder / "bin" / "python", "setup.py", "build_ext"]
+    done = subprocess.run(command, cwd=tmp_path / "demo", capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "segments.yaml:1:1: error:" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_init_overwrites_nothing(tmp_path, capsys):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo" / "setup.py").write_text("mine")
+    assert main(["init", str(tmp_path / "demo")]) == 1
+    assert "setup.py: error: already exists" in capsys.readouterr().err
+    assert [path.read_text() for path in (tmp_path / "demo").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["2d", "class", "torch", "json", "démo"])
+def test_init_refuses_a_name_that_cannot_be_imported(name, tmp_path, capsys):
+    assert main(["init", str(tmp_path / name)]) == 1
+    assert "choose another" in capsys.readouterr().err
+    assert not (tmp_path / name).exists()
+
+
+def test_init_names_the_package_after_the_folder(tmp_path):
+    assert main(["init", str(tmp_path / "My-Kernels")]) == 0
+    assert (tmp_path / "My-Kernels" / "src" / "my_kernels" / "__init__.py").exists()
+    assert "/src/my_kernels/" in (tmp_path / "My-Kernels" / ".gitignore").read_text()
