@@ -3,12 +3,19 @@
 import json
 from typing import Any
 
+import torch
 from torch.utils import _pytree as pytree
 
 from tensorpod._kinds import normalize
 from tensorpod._spec import Spec, assemble
 
 Context = tuple[tuple[str, Any], ...]
+
+
+def _is_symbolic(value: object) -> bool:
+    """Such a scalar is a leaf, so that an exported program computes it for each call."""
+    items = value if isinstance(value, tuple) else (value,)
+    return any(isinstance(item, (torch.SymInt, torch.SymFloat, torch.SymBool)) for item in items)
 
 
 def register_pytree(cls: Any, name: str) -> None:
@@ -18,7 +25,7 @@ def register_pytree(cls: Any, name: str) -> None:
         children, context = [], []
         for field in spec.fields:
             value = getattr(struct, field.name)
-            if value is None or field.kind == "scalar":
+            if value is None or (field.kind == "scalar" and not _is_symbolic(value)):
                 context.append((field.name, value))
             else:
                 children.append((pytree.GetAttrKey(field.name), value))

@@ -4,6 +4,7 @@
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <tensorpod/python/casters.h>
+#include <tensorpod/python/flat.h>
 #include <tensorpod/torch/device_scope.h>
 #include <tensorpod/torch/overlap.h>
 
@@ -42,18 +43,28 @@ inline bool is_thread_observed() {
   return (changed & relevant) != 0 || at::impl::torch_function_mode_enabled() || at::hasCallbacks();
 }
 
+inline bool needs_operator(TensorRef tensor) {
+  return tensor.is_surely_plain() ? tensor.needs_gradient() || tensor.has_tangent()
+                                  : tensor.needs_dispatch();
+}
+
 inline bool needs_operator(Scope root) {
   bool needed = false;
   for_each_tensor_field(*root.spec, *root.frame, [&](const Spec&, const Field&, Slot& slot) {
-    for (const Slot& member : tensors_in(slot)) {
-      const TensorRef tensor(member.tensor);
-      if (tensor.is_surely_plain() ? tensor.needs_gradient() || tensor.has_tangent()
-                                   : tensor.needs_dispatch()) {
-        needed = true;
-      }
-    }
+    for (const Slot& member : tensors_in(slot)) needed |= needs_operator(TensorRef(member.tensor));
   });
   return needed;
+}
+
+// Fixed strides can make elements coincide, and a gradient laid out so would count several times.
+inline void require_distinct_elements(const Check& check) {
+  for (const Field& field : check.root().spec->fields) {
+    if (!field.result || !field.strided) continue;
+    for (const Slot& result : tensors_in(slot_at(*check.root().frame, field.offset))) {
+      const TensorRef tensor(result.tensor);
+      if (may_overlap_itself(tensor)) check.fail(result, {why_not_writable(tensor)});
+    }
+  }
 }
 
 [[gnu::noinline]] inline void grant_function_writes(const Check& check,
@@ -77,7 +88,24 @@ inline bool needs_operator(Scope root) {
   });
 }
 
-inline void read_arguments(PythonInput& input, Scope root, PyObject* const* arguments,
+// A dict may give a scalar as a tensor, whose gradient must not go unnoticed.
+[[gnu::noinline]] inline bool holds_tracked_tensor(PyObject* object) {
+  if (is_tensor(object)) return needs_operator(TensorRef(unwrap(object).unsafeGetTensorImpl()));
+  if (PyTuple_Check(object) || PyList_Check(object)) {
+    PyObject** items = PySequence_Fast_ITEMS(object);
+    return std::any_of(items, items + PySequence_Fast_GET_SIZE(object), holds_tracked_tensor);
+  }
+  PyObject *key = nullptr, *value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Check(object) && PyDict_Next(object, &at, &key, &value) != 0;) {
+    // All else has been read, and so is no deeper than the schema.
+    const bool is_header = PyUnicode_CompareWithASCIIString(key, kHeaderKey) == 0;
+    if (!is_header && holds_tracked_tensor(value)) return true;
+  }
+  return false;
+}
+
+// False if the call needs the operator.
+inline bool read_arguments(PythonInput& input, Scope root, PyObject* const* arguments,
                            Py_ssize_t count) {
   clear_computed(*root.spec, *root.frame);
   for (const Field& field : root.spec->fields) {
@@ -85,10 +113,13 @@ inline void read_arguments(PythonInput& input, Scope root, PyObject* const* argu
     if (field.result) {
       slot.set_absent(kPending);
     } else if (count-- > 0) {
-      input.read_field(field, *arguments++, slot);
+      PyObject* argument = *arguments++;
+      input.read_field(field, argument, slot);
+      if (PyDict_Check(argument) && holds_tracked_tensor(argument)) return false;
     }
   }
   if (count != 0) throw pybind11::type_error("the wrong number of arguments");
+  return !input.saw_subclass() && !needs_operator(root);
 }
 
 // None, the result, or a tuple of the results.
@@ -143,22 +174,27 @@ void launch(const Crossing<Args>& crossing) {
   });
 }
 
-// `direct` is None for the operator's kernel. Otherwise a call that anything could observe is
-// declined with NotImplemented, and Python then takes it through the operator.
+// `direct` is None for the operator's kernel, which takes the operator's lists. Otherwise a call
+// that anything could observe is declined with NotImplemented, and Python takes it to the operator.
 template <class Args>
 PyObject* call(PyObject* direct, PyObject* const* arguments, Py_ssize_t count) {
   using S = Schema<Args>;
   try {
-    if (direct != Py_None && is_thread_observed()) Py_RETURN_NOTIMPLEMENTED;
+    const bool is_direct = direct != Py_None;
+    if (is_direct && is_thread_observed()) Py_RETURN_NOTIMPLEMENTED;
     PythonCrossing<Args> crossing;
     Check& check = crossing.check;
-    read_arguments(crossing.input, check.root(), arguments, count);
-    if (direct != Py_None && (crossing.input.saw_subclass() || needs_operator(check.root())))
+    FlatInput flat(check, S::function.writes);
+    if (!is_direct) {
+      flat.read(arguments, count);
+    } else if (!read_arguments(crossing.input, check.root(), arguments, count)) {
       Py_RETURN_NOTIMPLEMENTED;
+    }
     if (S::function.place == Place::cuda) check.allocate_on(c10::kCUDA);
     check.run();
     crossing.input.check_claims();
     check.require_declared_device();
+    require_distinct_elements(check);
     if constexpr (S::spec.has_value_rules) {
       if (kAlwaysCheckValues) [[unlikely]]
         ValueCheck(check, Occasion::before_kernel).run();

@@ -1,0 +1,91 @@
+"""What a function's operators compute, on real tensors and on fake or meta ones.
+
+The backward operator takes the forward one's tensors, then the results and their gradients; and the
+forward one's numbers, then whether each gradient is needed.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from tensorpod import _flat
+from tensorpod._allocation import allocate, allocate_field, fit
+from tensorpod._check import Check
+from tensorpod._native import Native
+from tensorpod._spec import Field, Spec, Variable
+
+
+class Kernels:
+    def __init__(
+        self, native: Native, spec: Spec, device: str, writes: Sequence[str], grad: Sequence[str]
+    ) -> None:
+        self.native = native
+        self.spec = spec
+        self.device = device
+        self.writes = tuple(writes)
+        self.grad = tuple(grad)
+        self.plan = _flat.plan([field for field in spec.fields if not field.result], writes)
+        self.results = tuple(field for field in spec.fields if field.result)
+        self.differentiable = [i for i, field in enumerate(self.results) if _may_be_float(field)]
+
+    def operator_name(self, suffix: str = "") -> str:
+        return f"tensorpod_{self.native.module}::{self.spec.name}{suffix}_{self.spec.fingerprint}"
+
+    def field_at(self, path: str) -> Field:
+        *outer, name = path.split(".")
+        spec = self.spec
+        for step in outer:
+            spec = spec.by_name[step].type._spec
+        return spec.by_name[name]
+
+    @cached_property
+    def forward(self) -> Callable[..., Any]:
+        return self.native.entry(self.operator_name()).kernel
+
+    @cached_property
+    def _backward(self) -> Callable[..., Any]:
+        return self.native.entry(self.operator_name("_backward")).kernel
+
+    def backward(self, tensors: list[Tensor], numbers: list[int]) -> list[Tensor]:
+        first = len(tensors) - len(self.differentiable)
+        incoming = [
+            fit(
+                self.results[i],
+                gradient.clone() if gradient._is_zerotensor() else gradient.to_dense(),
+            )
+            for i, gradient in zip(self.differentiable, tensors[first:], strict=True)
+        ]
+        computed = self._backward(tensors[:first] + incoming, numbers)
+        gradients: list[Tensor] = []
+        for value in [computed] if len(self.grad) == 1 else computed:
+            if value is not None:
+                gradients += value if isinstance(value, tuple) else (value,)
+        return gradients
+
+    def fake_forward(
+        self, tensors: list[Tensor], numbers: list[int], written: Sequence[Tensor] = ()
+    ) -> Any:
+        check = Check(traced=True)
+        values = _flat.Unflatten(tensors, numbers, written).values(self.spec, self.plan)
+        scope = check.struct(self.spec, values, self.spec.name)
+        host = "meta" if any(tensor.is_meta for tensor in (*tensors, *written)) else "cpu"
+        device = check.device[0] if check.device else "cuda" if self.device == "cuda" else host
+        results = [
+            allocate_field(
+                scope, field, check.chosen(field), host if field.device == "cpu" else device
+            )
+            for field in self.results
+        ]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def fake_backward(self, tensors: list[Tensor], numbers: list[int]) -> list[Tensor]:
+        places = _flat.places(self.plan, numbers, len(tensors))
+        inputs = [(path, tensors[place]) for path in self.grad for place in places.get(path, ())]
+        return [allocate(self.field_at(path), x.shape, x.dtype, x.device) for path, x in inputs]
+
+
+def _may_be_float(field: Field) -> bool:
+    dtypes = field.type.dtypes if isinstance(field.type, Variable) else (field.type,)
+    return any(dtype.is_floating_point or dtype.is_complex for dtype in dtypes)

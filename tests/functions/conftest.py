@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+import toolchain
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def calls():
+    return toolchain.extension("calls", HERE / "calls.yaml", [HERE / "calls.cpp"])
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def layer(calls):
+    weight, bias = torch.randn(2, 3, dtype=torch.float64)
+    return calls.Affine(weight=weight.clone(), bias=bias.clone(), gain=2.0)
+
+
+@pytest.fixture
+def x():
+    return torch.randn(3, dtype=torch.float64)
+
+
+@pytest.fixture
+def counter(calls):
+    hits = torch.zeros(3, dtype=torch.int64)
+    return calls.Counter(keys=torch.tensor([0, 2, 2]), bins=3, hits=hits)
+
+
+@pytest.fixture
+def stack(calls, layer):
+    terms = [torch.randn(n, dtype=torch.float64) for n in (2, 0, 4)]
+    return calls.Stack(first=layer, terms=terms)
