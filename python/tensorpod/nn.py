@@ -1,0 +1,195 @@
+"""Keeps a struct in a torch.nn.Module."""
+
+from collections.abc import Callable
+from dataclasses import MISSING
+from typing import Any, Generic, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from tensorpod._allocation import fit, map_tensors
+from tensorpod._check import Check
+from tensorpod._dicts import DictReader
+from tensorpod._errors import ValidationError
+from tensorpod._files import unflatten_keys
+from tensorpod._spec import Field, Variable, assemble, dtype_name
+from tensorpod._struct import Struct
+
+__all__ = ["Buffers"]
+
+_S = TypeVar("_S", bound=Struct)
+_Outline = tuple[Any, dict[str, Any]]  # a struct's class and fields, with names for its buffers
+
+
+class Buffers(torch.nn.Module, Generic[_S]):
+    """A module that holds a struct, as `struct`.
+
+    It follows `to()`, is in `state_dict()` by field name, and loads a state of any valid size.
+    """
+
+    def __init__(self, struct: _S) -> None:
+        super().__init__()
+        self.struct = struct
+
+    @property
+    def struct(self) -> _S:
+        struct: _S = self._filled(self._outline)
+        return struct
+
+    @struct.setter
+    def struct(self, struct: _S) -> None:
+        if not isinstance(struct, Struct):
+            raise TypeError(f"Buffers holds a generated struct, not {type(struct).__name__}")
+        Check().struct(struct._spec, struct._spec.values(struct), struct._spec.name)
+        self._buffers.clear()
+        self._outline = self._outlined(map_tensors(struct, self._register))
+
+    def extra_repr(self) -> str:
+        return repr(self.struct)
+
+    def _register(self, field: Field, tensor: Tensor) -> Any:
+        # Whatever moves or broadcasts buffers would take it for granted that all are on one device.
+        if field.device == "cpu":
+            return tensor
+        # Numbered, since a field may be named like an attribute of Module.
+        name = f"{field.name}_{len(self._buffers)}"
+        self.register_buffer(name, tensor, persistent=False)
+        return name
+
+    def _outlined(self, struct: Any) -> _Outline:
+        fields = struct._spec.values(struct).items()
+        return type(struct), {
+            k: self._outlined(v) if isinstance(v, Struct) else v for k, v in fields
+        }
+
+    def _filled(self, outline: _Outline) -> Any:
+        cls, values = outline[0], dict(outline[1])
+        for field in cls._spec.fields:
+            value = values[field.name]
+            if value is not None and field.kind == "struct":
+                values[field.name] = self._filled(value)
+            elif value is not None and field.kind != "scalar" and field.device != "cpu":
+                members = tuple(getattr(self, name) for name in field.members(value))
+                values[field.name] = members if field.count else members[0]
+        return assemble(cls, values)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        old = self.struct
+
+        def converted(field: Field, tensor: Tensor) -> Tensor:
+            new, variable = fn(tensor), field.type
+            dtype = new.dtype if isinstance(variable, Variable) else tensor.dtype
+            if isinstance(variable, Variable) and dtype not in variable.dtypes:
+                raise ValidationError(
+                    f"{old._spec.name} can't become {dtype_name(dtype)}: '{field.name}' is "
+                    f"{variable.name} ({' or '.join(map(dtype_name, variable.dtypes))}); add that "
+                    f"dtype to {variable.name} in the schema, or convert the other modules only"
+                )
+            device = "cpu" if field.device == "cpu" and not new.is_meta else new.device
+            # A fixed dtype is kept, and must not lose precision on the way.
+            source = new if new.dtype == dtype or tensor.is_meta else tensor
+            return fit(field, source.to(device, dtype))
+
+        self.struct = map_tensors(old, converted)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for key, value in _state(self.struct, prefix).items():
+            destination[key] = (
+                value if keep_vars or not isinstance(value, Tensor) else value.detach()
+            )
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook(
+                state_dict,
+                prefix,
+                local_metadata,
+                strict,
+                missing_keys,
+                unexpected_keys,
+                error_msgs,
+            )
+        old = self.struct
+        spec = old._spec
+        known = {name: f for f in spec.fields for name in (f.name, *f.renamed_from)}
+        given, found = {}, set()
+        for key in filter(lambda key: key.startswith(prefix), state_dict):
+            head = key[len(prefix) :].partition(".")[0]
+            if head in known:
+                given[key[len(prefix) :]] = state_dict[key]
+                found.add(known[head].name)
+            elif head not in spec.removed:
+                unexpected_keys.append(key)
+        # As in a file, an optional or defaulted field may be left out, unless all are.
+        for key, value in _state(old, "").items():
+            field = spec.by_name[key.partition(".")[0]]
+            if field.name not in found and (field.default is MISSING or not found):
+                missing_keys.append(prefix + key)
+                given[key] = value
+        try:
+            values = DictReader(stored=True).read(spec, unflatten_keys(spec, given), spec.name)
+            assign = local_metadata.get("assign_to_params_buffers", False)
+            self.struct = _adopted(assemble(type(old), values), old, assign)
+        except ValidationError as error:
+            error_msgs.append(f"{prefix[:-1]}: {error}" if prefix else str(error))
+
+
+def _adopted(new: Any, old: Any, assign: bool) -> Any:
+    """As for other buffers, the state is copied to the module's device and precision."""
+    check = Check()
+    check.struct(old._spec, old._spec.values(old), old._spec.name)
+
+    def adopted(field: Field, tensor: Tensor) -> Tensor:
+        if assign:
+            return fit(field, tensor)
+        dtype = tensor.dtype
+        if isinstance(field.type, Variable) and field.type.name in check.dtypes:
+            held = check.chosen(field)
+            dtype = held if held.is_floating_point and dtype.is_floating_point else dtype
+        device = "cpu" if field.device == "cpu" else old.device
+        return fit(field, tensor.detach().to(device, dtype, copy=True))
+
+    new = map_tensors(new, adopted)
+    return new if new.device.type == "meta" else new.validate()
+
+
+def _state(struct: Any, prefix: str) -> dict[str, Any]:
+    """An empty tuple or dict stands for a list or struct that would otherwise leave no key."""
+    state: dict[str, Any] = {}
+    for field in struct._spec.fields:
+        value, key = getattr(struct, field.name), prefix + field.name
+        if value is None:
+            continue
+        if field.kind == "struct":
+            state |= _state(value, f"{key}.") or {key: {}}
+        elif field.kind == "list":
+            state |= {f"{key}.{i}": member for i, member in enumerate(value)} or {key: ()}
+        elif field.kind == "scalar":
+            state[key] = torch.tensor(value, dtype=_wide(field), device="cpu")
+        else:
+            state[key] = value
+    return state
+
+
+def _wide(field: Field) -> torch.dtype:
+    """A dtype that holds the Python value exactly."""
+    if field.is_enum:
+        return torch.int64
+    dtype: torch.dtype = field.type
+    return (
+        torch.complex128
+        if dtype.is_complex
+        else torch.float64
+        if dtype.is_floating_point
+        else dtype
+    )

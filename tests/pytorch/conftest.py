@@ -1,0 +1,53 @@
+"""These tests use a generated module whose extension is never built."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import toolchain
+
+
+@pytest.fixture(scope="session")
+def module(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scene")
+    schema = Path(__file__).with_name("scene.yaml")
+    toolchain.run(sys.executable, "-m", "tensorpod", "generate", schema, "-o", folder)
+    sys.path.insert(0, str(folder))
+    return importlib.import_module("scene")
+
+
+@pytest.fixture
+def make_scene(module):
+    def make(n=2, count=2, dtype=torch.float32):
+        cells = torch.arange(n, dtype=torch.int32)
+        grid = module.Grid(origin=torch.rand(3), density=torch.rand(n, dtype=dtype), cells=cells)
+        return module.Scene(
+            grid=grid,
+            images=[torch.randint(9, [i + 1, n], dtype=torch.uint8) for i in range(count)],
+            type=torch.rand(n, 16, dtype=dtype)[:, :3],
+            labels=torch.arange(count).to(torch.uint16),
+            blend="under",
+            corner=(n, -1),
+            seed=2**64 - 1,
+            phase=0.1j,
+        )
+
+    return make
+
+
+@pytest.fixture
+def scene(make_scene):
+    return make_scene()
+
+
+@pytest.fixture
+def assert_same():
+    def check(actual, expected):
+        actual, expected = map(torch.utils._pytree.tree_flatten, (actual.validate(), expected))
+        assert actual[1] == expected[1]  # types, scalars and what is absent
+        torch.testing.assert_close(actual[0], expected[0], rtol=0, atol=0)
+
+    return check
