@@ -73,6 +73,6 @@ def _reinstate(module: ModuleType) -> None:
     """An edit was undone. torch holds operators and classes by name, and has the later ones."""
     for value in vars(module).values():
         if isinstance(value, Function):
-            define(value._signature)
+            define(value._kernels)
         elif isinstance(value, type) and issubclass(value, Struct):
             allow_in_checkpoints(value)
