@@ -43,9 +43,7 @@ def command_for(source, scratch, toolkit):
     flags = ["-std=c++20", "-DTORCH_EXTENSION_NAME=extension", "-DTENSORPOD_CUDA"]
     if source.suffix == ".cu":
         if toolkit is None:
-            sys.exit(
-                f"{source}: clang-tidy needs the CUDA toolkit, and nvcc was not found"
-            )
+            sys.exit(f"{source}: clang-tidy needs the CUDA toolkit, and nvcc was not found")
         system += toolkit.include_folders
         home = Path(toolkit.library_folders[-1]).resolve().parents[2]
         flags += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={home}"]

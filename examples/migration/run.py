@@ -1,7 +1,9 @@
 """Calls the old and new functions. First: python setup.py build_ext --inplace"""
 
+import torch  # First: it loads the libraries that the extension needs.
+
+# isort: split
 import legacy
-import torch
 from generated.segments import Segments
 
 import tensorpod

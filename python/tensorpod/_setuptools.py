@@ -43,19 +43,14 @@ class Extension(setuptools.Extension):
             self._module = load_schemas([self._schema])[0].name
         except SchemaError as error:
             raise SystemExit(str(error)) from None
-        folders = {source.parent for source in self._sources}
-        headers = (
-            path for folder in folders for path in folder.glob("*") if path.suffix in _HEADERS
-        )
+        beside = {path for source in self._sources for path in source.parent.glob("*")}
+        headers = [path for path in beside if path.suffix in (".h", ".hpp", ".cuh")]
         # An sdist holds an extension's sources and what it depends on.
         super().__init__(
             f"{package}.{extension_name(self._module)}".removeprefix("."),
             sources=[*map(str, self._sources)],
             depends=sorted(map(str, [self._schema, *headers])),
         )
-
-
-_HEADERS = (".h", ".hpp", ".cuh")
 
 
 class _Build(build_ext):
