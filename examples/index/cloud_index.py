@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
-from torch.nn.functional import pad
-
 from index import Index, radius_count, radius_fill
+from torch.nn.functional import pad
 
 MAX_RESOLUTION = 1024
 
