@@ -11,9 +11,11 @@ from tensorpod._scope import Scope
 from tensorpod._spec import Field, Spec, Values, Variable, dtype_name
 from tensorpod._tracing import surely
 
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
 
 def normalized(spec: Spec, values: Values) -> Values:
-    return {name: normalize(spec.by_name[name], value, spec.name) for name, value in values.items()}
+    return {f.name: normalize(f, values[f.name], spec.name) for f in spec.fields}
 
 
 def check(spec: Spec, values: Values) -> Scope:
@@ -37,8 +39,12 @@ class Check:
         return scope
 
     def fields(self, scope: Scope) -> None:
+        may_hurry = not self.traced and scope.spec.index_bits == 64
         for field in scope.spec.fields:
-            value, path = scope.values.get(field.name), f"{scope.path}.{field.name}"
+            value = scope.values.get(field.name)
+            if may_hurry and field.is_simple and self._is_surely_fine(field, value, scope.path):
+                continue
+            path = f"{scope.path}.{field.name}"
             if field.kind == "struct" and value is not None:
                 scope.nested[field.name] = self.struct(value._spec, value._spec.values(value), path)
             for i, tensor in enumerate(field.members(value)):
@@ -46,6 +52,32 @@ class Check:
                 if problem := self._tensor(field, tensor, where, scope.spec.index_bits):
                     raise ValidationError(f"{where}: {problem}")
         scope.traced = self.traced
+
+    def _is_surely_fine(self, field: Field, tensor: Any, owner: str) -> bool:
+        """A shortcut for the commonest tensors. Whatever it doubts goes through _tensor()."""
+        if type(tensor) not in _PLAIN_TYPES:
+            return False
+        dtype, size = tensor.dtype, tensor.itemsize
+        try:
+            fine = (
+                dtype is (field.type if type(field.type) is torch.dtype else self._variable(field))
+                and len(tensor.shape) == len(field.shape)
+                and tensor.is_contiguous()
+                and not (tensor.is_neg() or (dtype.is_complex and tensor.is_conj()))
+                and (start := _layout.address(tensor)) > (skipped := tensor.storage_offset() * size)
+                and start % (field.align if field.align > size else size) == 0
+                and skipped + tensor.nbytes <= tensor.untyped_storage().nbytes()
+            )
+        except RuntimeError:  # It has no shape or no storage.
+            return False
+        if not fine or field.device == "cpu":
+            return bool(fine and tensor.is_cpu)
+        if self.device is None and (tensor.is_cpu or tensor.is_cuda):
+            self.device = (tensor.device, f"{owner}.{field.name}")
+        return self.device is not None and bool(tensor.device == self.device[0])
+
+    def _variable(self, field: Field) -> torch.dtype | None:
+        return self.dtypes.get(field.type.name, (None,))[0]
 
     def _tensor(self, field: Field, tensor: torch.Tensor, path: str, index_bits: int) -> str:
         traced = _layout.is_traced(tensor)
@@ -116,16 +148,22 @@ def _why_wrong_rank(field: Field, tensor: torch.Tensor) -> str:
 
 
 def check_shapes(scope: Scope) -> None:
+    passed: dict[str, tuple[Any, ...]] = {}  # Most fields repeat another's shape.
     for field in scope.spec.fields:
-        value, path = scope.values.get(field.name), f"{scope.path}.{field.name}"
-        if value is None:
+        value = scope.values.get(field.name)
+        if value is None or (
+            field.is_simple and passed and passed.get(field.shape_text) == value.shape
+        ):
             continue
+        path = f"{scope.path}.{field.name}"
         if field.count and surely(len(value) != (count := scope.extent(field, field.count))):
             equals = "" if str(count) == field.count else f" = {count}"
             expected = f"{field.count}{equals}{scope.explain(field.count, in_shape=True)}"
             raise ValidationError(f"{path}: expected the length {expected}, got {len(value)}")
         members = field.members(value)
         shape = scope.shape(field) if members else ()
+        if members and not scope.traced:
+            passed[field.shape_text] = shape
         for i, tensor in enumerate(members):
             if _differs(tensor.shape, shape):
                 raise ValidationError(

@@ -39,7 +39,7 @@ def register_generated(cls: Any) -> None:
 
 @cache
 def class_for(name: str, fingerprint: str, module: str, extension: str) -> Any:
-    """The class that an extension returns. Of several that fit, the nearest to it, then the newest."""
+    """The class that an extension returns: of those that fit, the nearest, then the newest."""
     if name not in _generated and importlib.util.find_spec(module):
         importlib.import_module(module)
     if name not in _generated:
@@ -49,8 +49,8 @@ def class_for(name: str, fingerprint: str, module: str, extension: str) -> Any:
     ]
     if not matches:
         raise SchemaMismatchError(
-            f"{name}: the extension was built for fingerprint {fingerprint}, but the Python class has "
-            f"{_generated[name][-1][0]._spec.fingerprint}; regenerate and rebuild from one schema"
+            f"{name}: the extension was built for fingerprint {fingerprint}, but the Python class "
+            f"has {_generated[name][-1][0]._spec.fingerprint}; regenerate and rebuild from one schema"
         )
     here = os.path.realpath(extension)
     return max(reversed(matches), key=lambda match: len(os.path.commonpath([here, match[1]])))[0]

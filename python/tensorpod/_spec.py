@@ -72,6 +72,7 @@ class Field:
         self.is_enum = self.kind == "scalar" and not isinstance(type, torch.dtype)
         self.shape_text = f"[{', '.join(self.shape)}]"
         self.variadic = next((i for i, e in enumerate(self.shape) if e.endswith("...")), None)
+        self.is_simple = self.kind == "tensor" and strides is None and self.variadic is None
 
     def members(self, value: Any) -> tuple[Any, ...]:
         """The tensors that a value of this field holds directly."""
@@ -119,6 +120,8 @@ class Spec:
         self.fingerprint = fingerprint
         self.fields = tuple(fields)
         self.by_name = {field.name: field for field in fields}
+        self.other_fields = tuple(field for field in fields if field.kind != "tensor")
+        self.defaults = {f.name: f.default for f in fields if f.default is not MISSING}
         self.steps = tuple(steps)
         self.value_rules = tuple(value_rules)
         self.index_bits = index_bits

@@ -2,18 +2,21 @@
 
 import copy
 import copyreg
-import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from tensorpod import _allocation, _files
 from tensorpod._allocation import Device
 from tensorpod._check import check, normalized
 from tensorpod._dicts import DictReader, stored_form, to_dict
+from tensorpod._errors import ValidationError
+from tensorpod._kinds import normalize
 from tensorpod._layout import bracketed
 from tensorpod._registry import register_class
 from tensorpod._scope import Scope
@@ -25,24 +28,37 @@ class Struct:
     __slots__ = ("__weakref__",)
     _spec: ClassVar[Spec]
 
+    # The same check in C++, which an extension lends once it has been passed an instance.
+    _accepts: ClassVar[Callable[[object], bool] | None] = None
+
     def __init__(self, /, **fields: Any) -> None:
         self._initialize(_completed(self._spec, fields))
 
     def _initialize(self, values: Values) -> Self:
-        values = normalized(self._spec, values)
-        check(self._spec, values)
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+        self._store_checked(values)
         if type(self).__post_init__ is not Struct.__post_init__:
             self.__post_init__()
         return self
 
+    def _store_checked(self, values: Values) -> None:
+        spec, store = self._spec, object.__setattr__
+        accepts = None if is_dynamo_compiling() else type(self)._accepts
+        if accepts is not None:
+            for name, value in values.items():
+                store(self, name, value)
+            with suppress(ValidationError):
+                for field in spec.other_fields:
+                    store(self, field.name, normalize(field, values[field.name], spec.name))
+                if accepts(self):
+                    return
+        values = normalized(spec, values)
+        check(spec, values)
+        for name, value in values.items():
+            store(self, name, value)
+
     def __post_init__(self) -> None:
         """For a subclass that is decorated as a dataclass again, and so has its own __init__."""
-        values = normalized(self._spec, self._spec.values(self))
-        check(self._spec, values)
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+        self._store_checked(self._spec.values(self))
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -159,14 +175,16 @@ def computed(struct: Struct, name: str) -> Any:
 
 
 def _completed(spec: Spec, given: Values) -> Values:
+    """All fields, in any order."""
+    values = {**spec.defaults, **given}
+    if values.keys() == spec.by_name.keys():
+        return values
     for name in given:
         if name not in spec.by_name:
             hint = ": it is computed" if name in spec.dims or name in spec.derived else ""
             raise TypeError(f"{spec.name} has no field '{name}'{hint}")
-    values = {field.name: given.get(field.name, field.default) for field in spec.fields}
-    if missing := [name for name, value in values.items() if value is dataclasses.MISSING]:
-        raise TypeError(f"{spec.name} is missing {', '.join(map(repr, missing))}")
-    return values
+    missing = [name for name in spec.by_name if name not in values]
+    raise TypeError(f"{spec.name} is missing {', '.join(map(repr, missing))}")
 
 
 def _refuse_new_fields(cls: type[Struct]) -> None:
@@ -181,8 +199,9 @@ def _refuse_new_fields(cls: type[Struct]) -> None:
         added += [name for name in vars(base).get("__slots__", ()) if not name.startswith("__")]
         for name in [*added, *sorted(taken & vars(base).keys())]:
             raise TypeError(
-                f"{base.__name__} {'shadows' if name in taken else 'adds'} the field '{name}', which "
-                f"C++ would not see; a subclass of {spec.name} adds methods, and the schema adds fields"
+                f"{base.__name__} {'shadows' if name in taken else 'adds'} the field '{name}', "
+                f"which C++ would not see; a subclass of {spec.name} adds methods, "
+                "and the schema adds fields"
             )
 
 

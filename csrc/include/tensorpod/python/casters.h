@@ -20,7 +20,8 @@ struct PythonCrossing : Crossing<Owner> {
   PythonCrossing() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the frame
 
   bool read(pybind11::handle object) {
-    if (!input.read_struct(Schema<Owner>::spec, object.ptr(), this->frame._self)) return false;
+    if (!input.template read_root<Schema<Owner>::spec>(object.ptr(), this->frame._self))
+      return false;
     this->check.run();
     input.check_claims();
     this->check.require_declared_device();

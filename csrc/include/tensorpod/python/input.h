@@ -2,8 +2,7 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
-#include <structmember.h>
-#include <tensorpod/python/errors.h>
+#include <tensorpod/python/class_layout.h>
 #include <tensorpod/python/tensor.h>
 #include <tensorpod/torch/read.h>
 
@@ -13,63 +12,6 @@
 
 #pragma GCC visibility push(hidden)
 namespace tensorpod::detail {
-
-// Where the generated class keeps each field. A subclass keeps them in the same places.
-struct ClassLayout {
-  PyTypeObject* type = nullptr;
-  std::vector<Py_ssize_t> offsets;
-};
-
-TENSORPOD_COLD inline void prepare_module() {
-  register_translator();
-  require_known_layout();
-}
-
-// Null if the type is not the struct's class. Raises if it is that of another version.
-TENSORPOD_COLD inline const ClassLayout* learn_layout(const Spec& spec, PyTypeObject* type) {
-  PyObject* identity = nullptr;
-  for (; type != nullptr; type = type->tp_base) {
-    if (type->tp_dict != nullptr) identity = PyDict_GetItemString(type->tp_dict, "__tensorpod__");
-    if (identity != nullptr) break;
-  }
-  if (identity == nullptr || !PyTuple_CheckExact(identity) || PyTuple_GET_SIZE(identity) < 2)
-    return nullptr;
-  const auto says = [&](int i, const char* expected) {
-    return PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(identity, i), expected) == 0;
-  };
-  if (!says(0, spec.qualified_name)) return nullptr;
-  if (!says(1, spec.fingerprint)) {
-    const std::string message =
-        text({spec.name, ": the extension was built for fingerprint ", spec.fingerprint,
-              ", but the Python class has ", PyUnicode_AsUTF8(PyTuple_GET_ITEM(identity, 1)),
-              "; regenerate and rebuild from one schema"});
-    set_python_error("SchemaMismatchError", message.c_str());
-    throw pybind11::error_already_set();
-  }
-  prepare_module();
-  std::vector<Py_ssize_t> offsets;
-  for (const Field& field : spec.fields) {
-    PyObject* descriptor = PyDict_GetItemString(type->tp_dict, field.name);
-    if (descriptor == nullptr || !Py_IS_TYPE(descriptor, &PyMemberDescr_Type)) return nullptr;
-    offsets.push_back(reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member->offset);
-  }
-  if (*spec.python_class == nullptr) *spec.python_class = new ClassLayout{nullptr, offsets};
-  auto* layout = static_cast<ClassLayout*>(*spec.python_class);
-  std::copy(offsets.begin(), offsets.end(), layout->offsets.begin());
-  Py_INCREF(type);
-  Py_XDECREF(std::exchange(layout->type, type));
-  return layout;
-}
-
-inline const ClassLayout* layout_of(const Spec& spec, PyObject* object) {
-  if (const auto* layout = static_cast<const ClassLayout*>(*spec.python_class)) [[likely]] {
-    for (PyTypeObject* type = Py_TYPE(object); type != nullptr; type = type->tp_base) {
-      if (type == layout->type) [[likely]]
-        return layout;
-    }
-  }
-  return learn_layout(spec, Py_TYPE(object));
-}
 
 // Holds a reference to all that the frame points into: another thread may empty a dict or a list
 // while a kernel runs without the GIL.
@@ -82,28 +24,40 @@ class PythonInput final : public Source {
   PythonInput& operator=(const PythonInput&) = delete;
 
   [[gnu::noinline]] ~PythonInput() {
-    for (PyObject** held = first_; held != next_; ++held) Py_DECREF(*held);
+    PyObject** const end = next_;
+#pragma GCC unroll 4
+    for (PyObject** held = first_; held != end; ++held) Py_DECREF(*held);
   }
 
   // False if the object is neither an instance nor a dict.
-  bool read_struct(const Spec& spec, PyObject* object, Slot& frame) {
+  [[gnu::noinline]] bool read_struct(const Spec& spec, PyObject* object, Slot& frame) {
     if (PyDict_Check(object)) [[unlikely]] {
       read_dict(spec, object, frame);
       return true;
     }
-    const ClassLayout* layout = layout_of(spec, object);
+    const ClassLayout* layout = known_layout(spec, object);
+    if (layout == nullptr) layout = learn_layout(spec, Py_TYPE(object));
     if (layout != nullptr) read_slots(spec, *layout, object, frame);
     return layout != nullptr;
   }
 
-  [[gnu::always_inline]] void read_field(const Field& field, PyObject* object, Slot& slot) {
-    Py_INCREF(object);
-    *next_++ = object;
-    if (field.kind == Kind::tensor && is_exact_tensor(object)) [[likely]] {
-      slot.set_tensor(unwrap(object).unsafeGetTensorImpl());
-    } else {
-      read_other(field, object, slot);
+  // The same for the outermost struct, with the loop over its fields unrolled. That makes each
+  // field's dtype, rank and offset constants, and takes a third off the call.
+  template <const Spec& spec>
+  bool read_root(PyObject* object, Slot& frame) {
+    if constexpr (spec.fields.size() <= kMaxUnrolled) {
+      if (const ClassLayout* layout = known_layout(spec, object)) [[likely]] {
+        read_unrolled<spec>(*layout, object, frame, std::make_index_sequence<spec.fields.size()>{});
+        return true;
+      }
     }
+    return read_struct(spec, object, frame);
+  }
+
+  // A function's argument.
+  void read_field(const Field& field, PyObject* object, Slot& slot) {
+    *next_++ = Py_NewRef(object);
+    read_held(field, object, slot, max_numel(*check_.root().spec));
   }
 
   void check_claims() const { reader_.check_claims(); }
@@ -119,22 +73,69 @@ class PythonInput final : public Source {
   }
 
  private:
-  [[gnu::noinline]] void read_slots(const Spec& spec, const ClassLayout& layout, PyObject* instance,
-                                    Slot& frame) {
-    clear_computed(spec, frame);
-    const Py_ssize_t* offset = layout.offsets.data();
-    for (const Field& field : spec.fields) {
-      PyObject* object =
-          *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + *offset++);
-      Slot& slot = slot_at(frame, field.offset);
-      if (object == nullptr) [[unlikely]]
-        check_.fail(slot, {"missing"});
-      read_field(field, object, slot);
+  static constexpr size_t kMaxUnrolled = 32;  // Beyond, it costs too much compile time.
+
+  static uint64_t max_numel(const Spec& spec) { return spec.index32 ? INT32_MAX : INT64_MAX; }
+
+  [[gnu::always_inline]] void read_held(const Field& field, PyObject* object, Slot& slot,
+                                        uint64_t max_numel) {
+    if (C10_LIKELY(field.kind == Kind::tensor && is_exact_tensor(object))) {
+      check_.admit_early(field, slot, unwrap(object).unsafeGetTensorImpl(), quick_mask, max_numel);
+    } else {
+      read_other(field, object, slot);
     }
+  }
+
+  template <const Spec& spec, size_t... I>
+  [[gnu::noinline, gnu::flatten]] void read_unrolled(const ClassLayout& layout, PyObject* instance,
+                                                     Slot& frame,
+                                                     std::index_sequence<I...> /*fields*/) {
+    clear_computed(spec, frame);
+    const Py_ssize_t* const offsets = layout.offsets.data();
+    PyObject** const held = next_;
+    (hold(spec, instance, offsets, I, held, frame), ...);
+    next_ += sizeof...(I);
+    (read_held(spec.fields[I], held[I], slot_at(frame, spec.fields[I].offset), max_numel(spec)),
+     ...);
+    note_if_all_admitted(spec, layout, frame);
+  }
+
+  [[noreturn]] TENSORPOD_COLD void fail_missing(PyObject** held_end, const Slot& slot) {
+    next_ = held_end;
+    check_.fail(slot, {"missing"});
+  }
+
+  void hold(const Spec& spec, PyObject* instance, const Py_ssize_t* offsets, size_t i,
+            PyObject** held, Slot& frame) {
+    PyObject* const object =
+        *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + offsets[i]);
+    if (C10_UNLIKELY(object == nullptr))
+      fail_missing(held + i, slot_at(frame, spec.fields[i].offset));
+    held[i] = Py_NewRef(object);
+  }
+
+  void note_if_all_admitted(const Spec& spec, const ClassLayout& layout, Slot& frame) const {
+    if (check_.is_early() && !layout.has_nested)
+      frame.count = static_cast<uint32_t>(spec.fields.size());
+  }
+
+  [[gnu::noinline, gnu::flatten]] void read_slots(const Spec& spec, const ClassLayout& layout,
+                                                  PyObject* instance, Slot& frame) {
+    clear_computed(spec, frame);
+    PyObject** held = next_;
+    const size_t count = spec.fields.size();
+    const Py_ssize_t* const offsets = layout.offsets.data();
+    for (size_t i = 0; i < count; ++i) hold(spec, instance, offsets, i, held, frame);
+    next_ += count;
+    const uint64_t limit = max_numel(spec);
+    for (const Field& field : spec.fields)
+      read_held(field, *held++, slot_at(frame, field.offset), limit);
+    note_if_all_admitted(spec, layout, frame);
   }
 
   [[gnu::noinline]] void read_dict(const Spec& spec, PyObject* dict, Slot& frame) {
     prepare_module();
+    check_.end_early_admission();
     reader_.read_dict(spec, describe(dict), frame);
   }
 
@@ -148,8 +149,9 @@ class PythonInput final : public Source {
       }
     } else if (field.kind == Kind::nested && read_struct(*field.nested, object, slot)) {
       return;
-    } else if (field.kind == Kind::list && read_members(object, slot)) {
-      return;
+    } else if (field.kind != Kind::scalar && object != Py_None) {
+      check_.end_early_admission();
+      if (field.kind == Kind::list && read_members(object, slot)) return;
     }
     reader_.read(field, slot, describe(object), /*lenient=*/false);
   }
@@ -281,6 +283,39 @@ class PythonInput final : public Source {
   std::vector<pybind11::object> snapshots_;
   bool saw_subclass_ = false;
 };
+
+inline size_t slot_count(const Spec& spec) {
+  size_t count = 1 + spec.computed.size();
+  for (const Field& field : spec.fields)
+    count += field.nested != nullptr ? slot_count(*field.nested) : 1 + field.length;
+  return count;
+}
+
+// True if the instance is valid. Otherwise Python checks it itself, since it takes more (meta
+// tensors, say) and owns the error.
+inline PyObject* accepts(PyObject* capsule, PyObject* instance) {
+  try {
+    const Spec& spec = *static_cast<const Spec*>(PyCapsule_GetPointer(capsule, nullptr));
+    const size_t count = slot_count(spec);
+    const auto frame = std::make_unique_for_overwrite<Slot[]>(count);
+    const auto held = std::make_unique_for_overwrite<PyObject*[]>(count);
+    Check check(spec, frame[0]);
+    PythonInput input(check, held.get());
+    if (!input.read_struct(spec, instance, frame[0])) Py_RETURN_FALSE;
+    check.run();
+  } catch (const std::exception&) {
+    Py_RETURN_FALSE;
+  }
+  Py_RETURN_TRUE;
+}
+
+// Lets the class's constructor use this check, which is many times faster than Python's.
+inline void lend_check(const Spec& spec, PyTypeObject* type) {
+  static PyMethodDef method{"accepts", accepts, METH_O, nullptr};
+  const pybind11::object capsule = steal(PyCapsule_New(const_cast<Spec*>(&spec), nullptr, nullptr));
+  pybind11::setattr(reinterpret_cast<PyObject*>(type), "_accepts",
+                    steal(PyCFunction_New(&method, capsule.ptr())));
+}
 
 }  // namespace tensorpod::detail
 #pragma GCC visibility pop

@@ -19,7 +19,7 @@ namespace tensorpod::detail {
 
 inline bool is_exact_tensor(PyObject* object) {
   const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
-  return type == THPVariableClass || type == ParameterClass;
+  return C10_LIKELY(type == THPVariableClass) || type == ParameterClass;
 }
 
 inline bool is_tensor(PyObject* object) {

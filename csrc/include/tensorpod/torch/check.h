@@ -8,6 +8,7 @@
 #include <tensorpod/torch/allocate.h>
 #include <tensorpod/torch/arena.h>
 #include <tensorpod/torch/number.h>
+#include <tensorpod/torch/quick_tensor.h>
 #include <tensorpod/torch/scope.h>
 #include <tensorpod/torch/spec.h>
 #include <tensorpod/torch/tensor_check.h>
@@ -33,7 +34,9 @@ inline constexpr int kLength = INT32_MAX;  // in place of an axis: the length of
 
 class Check {
  public:
-  Check(const Spec& spec, Slot& frame) : root_{&spec, &frame}, scope_(root_) {}
+  Check(const Spec& spec, Slot& frame) : root_{&spec, &frame}, scope_(root_) {
+    std::fill_n(dtypes_, kMaxVariables, c10::ScalarType::Undefined);
+  }
 
   Scope root() const { return root_; }
 
@@ -47,18 +50,39 @@ class Check {
   void choose(int variable, c10::ScalarType dtype, const char* by) {
     dtypes_[variable] = dtype;
     origins_[variable] = nullptr;
-    chosen_ |= 1U << variable;
     chooser_ = by;
   }
 
   c10::ScalarType dtype(int variable, c10::ScalarType first) const {
-    return (chosen_ >> variable & 1U) != 0 ? dtypes_[variable] : first;
+    return is_chosen(variable) ? dtypes_[variable] : first;
   }
 
   // Where pending tensors go if no given one says.
   void allocate_on(c10::Device device) { target_ = device; }
 
   Device device() const { return Device{device_.is_cuda() ? device_.index() : -1}; }
+
+  // Admits a tensor as it is read, which saves a pass over the frame. It never throws: the first
+  // doubt ends it, and run() takes over from that field, so errors keep their order.
+  // `mask` is QuickTensor's.
+  [[gnu::always_inline]] void admit_early(const Field& field, Slot& slot, c10::TensorImpl* impl,
+                                          uint64_t mask, uint64_t max_numel) {
+    const uint64_t pattern = patterns_[static_cast<int>(field.place)];
+    const c10::ScalarType dtype =
+        field.variable == nullptr ? field.dtype : dtypes_[field.variable->index];
+    slot.tensor = impl;
+    if (C10_UNLIKELY(!QuickTensor(impl).passes(field, slot, mask, pattern, dtype, max_numel))) {
+      admit_early_in_general(field, slot, mask, max_numel == INT32_MAX);
+    }
+  }
+
+  // For whoever puts a tensor into the frame in another way.
+  void end_early_admission() {
+    is_early_ = false;
+    std::fill_n(patterns_, 3, QuickTensor::kNoMatch);
+  }
+
+  bool is_early() const { return is_early_; }
 
   void run() { check_struct(root_); }
 
@@ -165,18 +189,35 @@ class Check {
   }
 
  private:
-  [[gnu::noinline]] void check_struct(Scope scope) {
-    const bool index32 = scope.spec->index32;
-    for (const Field& field : scope.spec->fields) {
-      Slot& slot = slot_at(*scope.frame, field.offset);
-      if (field.kind == Kind::tensor && slot.flags == 0) [[likely]] {
-        admit(field, slot, index32);
-      } else {
-        admit_other(field, slot, index32);
-      }
-    }
+  bool is_chosen(int variable) const { return dtypes_[variable] != c10::ScalarType::Undefined; }
+
+  [[gnu::always_inline]] void check_struct(Scope scope) {
+    if (scope.frame->count != scope.spec->fields.size()) admit_fields(scope);
     scope_ = scope;
     scope.spec->check(*this, *scope.frame);
+  }
+
+  [[gnu::noinline]] void admit_fields(Scope scope) {
+    for (const Field& field : scope.spec->fields) {
+      Slot& slot = slot_at(*scope.frame, field.offset);
+      if (field.kind != Kind::tensor || slot.flags != 0) {
+        admit_other(field, slot, scope.spec->index32);
+      } else if (slot.field == nullptr) {
+        admit(field, slot, scope.spec->index32);
+      }
+    }
+  }
+
+  [[gnu::noinline, gnu::flatten]] void admit_early_in_general(const Field& field, Slot& slot,
+                                                              uint64_t mask, bool index32) {
+    const TensorRef tensor(slot.tensor);
+    slot.set_tensor(slot.tensor);
+    if (!is_early_) return;
+    if (!tensor.is_surely_plain() || find_problem(field, slot, index32) != Flaw::none) {
+      slot.field = nullptr;
+      return end_early_admission();
+    }
+    patterns_[static_cast<int>(field.place)] = QuickTensor(slot.tensor).pattern(mask);
   }
 
   [[gnu::noinline]] void admit_other(const Field& field, Slot& slot, bool index32) {
@@ -193,55 +234,48 @@ class Check {
     }
   }
 
-  [[gnu::always_inline]] void admit(const Field& field, Slot& slot, bool index32) {
-    const TensorRef tensor(slot.tensor);
-    slot.field = &field;
-    if (!tensor.is_surely_plain()) [[unlikely]]
+  void admit(const Field& field, Slot& slot, bool index32) {
+    if (!TensorRef(slot.tensor).is_surely_plain()) [[unlikely]]
       require_plain(slot);
-    if (tensor.dtype() != field.dtype) [[unlikely]]
-      admit_dtype(field, slot);
-    const c10::IntArrayRef sizes = tensor.sizes();
-    if (!has_rank(field, sizes.size())) [[unlikely]]
-      fail_rank(slot);
-    slot.sizes = sizes.data();
-    slot.count = static_cast<uint32_t>(sizes.size());
-    admit_device(field, slot, tensor.device());
-    const Flaw flaw = find_flaw(field, tensor, index32, slot.data);
+    const Flaw flaw = find_problem(field, slot, index32);
     if (flaw != Flaw::none) [[unlikely]]
-      fail_layout(slot, flaw);
+      fail_tensor(slot, flaw);
   }
 
-  [[gnu::noinline]] void admit_dtype(const Field& field, const Slot& slot) {
-    if (field.variable == nullptr) fail_dtype(slot);
+  [[gnu::noinline, gnu::flatten]] Flaw find_problem(const Field& field, Slot& slot, bool index32) {
+    const TensorRef tensor(slot.tensor);
+    slot.field = &field;
+    if (tensor.dtype() != field.dtype && !agrees_on_variable(field, slot)) return Flaw::dtype;
+    const c10::IntArrayRef sizes = tensor.sizes();
+    if (!has_rank(field, sizes.size())) return Flaw::rank;
+    slot.sizes = sizes.data();
+    slot.count = static_cast<uint32_t>(sizes.size());
+    if (!agrees_on_device(field, slot, tensor.device())) return Flaw::device;
+    return find_flaw(field, tensor, index32, slot.data);
+  }
+
+  bool agrees_on_variable(const Field& field, const Slot& slot) {
+    if (field.variable == nullptr) return false;
     const caffe2::TypeMeta dtype = TensorRef(slot.tensor).dtype();
     const int variable = field.variable->index;
-    if ((chosen_ >> variable & 1U) != 0) {
-      if (dtype != dtypes_[variable]) fail_dtype(slot);
-      return;
-    }
+    if (is_chosen(variable)) return dtype == dtypes_[variable];
     for (const c10::ScalarType allowed : field.variable->dtypes) {
       if (dtype != allowed) continue;
       choose(variable, allowed, chooser_);
       origins_[variable] = &slot;
-      return;
+      return true;
     }
-    fail_dtype(slot);
+    return false;
   }
 
-  [[gnu::always_inline]] void admit_device(const Field& field, const Slot& slot,
-                                           c10::Device device) {
-    if (field.place == Place::cpu) {
-      if (!device.is_cpu()) [[unlikely]]
-        fail_device(slot);
-      return;
-    }
+  bool agrees_on_device(const Field& field, const Slot& slot, c10::Device device) {
+    if (field.place == Place::cpu) return device.is_cpu();
     if (device_origin_ == nullptr) {
       device_ = device;
       device_origin_ = &slot;
-    } else if (device != device_ && !(device.is_cpu() && device_.is_cpu())) [[unlikely]] {
-      fail_device(slot);
     }
     if (field.place == Place::cuda && declared_cuda_ == nullptr) declared_cuda_ = &slot;
+    return device == device_ || (device.is_cpu() && device_.is_cpu());
   }
 
   // The slot that gives the size, or null if the dim is known or the field can't tell.
@@ -352,11 +386,9 @@ class Check {
     if (!problem.empty()) fail(slot, {problem});
   }
 
-  [[noreturn]] TENSORPOD_COLD void fail_rank(const Slot& slot) const {
-    fail(slot, {wrong_rank(*slot.field, TensorRef(slot.tensor))});
-  }
-
-  [[noreturn]] TENSORPOD_COLD void fail_layout(const Slot& slot, Flaw flaw) const {
+  [[noreturn]] TENSORPOD_COLD void fail_tensor(const Slot& slot, Flaw flaw) const {
+    if (flaw == Flaw::dtype) fail_dtype(slot);
+    if (flaw == Flaw::device) fail_device(slot);
     fail(slot, {describe(flaw, *slot.field, TensorRef(slot.tensor))});
   }
 
@@ -365,7 +397,7 @@ class Check {
     std::string expected;
     if (variable == nullptr) {
       expected = dtype_name(slot.field->dtype);
-    } else if ((chosen_ >> variable->index & 1U) == 0) {
+    } else if (!is_chosen(variable->index)) {
       expected = allowed_dtypes(*variable);
     } else {
       const Slot* origin = origins_[variable->index];
@@ -417,7 +449,9 @@ class Check {
   std::unique_ptr<Arena> arena_;
   c10::Device device_{c10::kCPU};
   c10::Device target_{c10::kCPU};
-  uint32_t chosen_ = 0;  // one bit for each dtype variable
+  bool is_early_ = true;
+  // By Place, once a tensor there has passed the general check.
+  uint64_t patterns_[3] = {QuickTensor::kNoMatch, QuickTensor::kNoMatch, QuickTensor::kNoMatch};
   const Slot* device_origin_ = nullptr;
   const Slot* declared_cuda_ = nullptr;
   const char* chooser_ = "";

@@ -65,6 +65,14 @@ struct EnumSpec {
   }
 };
 
+constexpr uint8_t itemsize_of(c10::ScalarType dtype) {
+#define TENSORPOD_ITEMSIZE(T, name) \
+  if (dtype == c10::ScalarType::name) return sizeof(T);
+  AT_FORALL_SCALAR_TYPES_WITH_COMPLEX_AND_QINTS(TENSORPOD_ITEMSIZE)
+#undef TENSORPOD_ITEMSIZE
+  return 0;
+}
+
 struct Field {
   const char* name = nullptr;
   uint32_t offset = 0;  // in the frame
@@ -88,6 +96,10 @@ struct Field {
   uint16_t free_axes = 0;  // of a list: one bit for each `_`
   const char* count = "";
   int32_t strides[kMaxRank] = {};
+  // Never spelled out by generated headers.
+  uint8_t itemsize = itemsize_of(dtype);
+  // For QuickTensor: the rank, or 255 if that is not all there is to the layout.
+  uint8_t simple_rank = kind == Kind::tensor && !strided && variadic < 0 ? rank : 255;
 };
 
 struct OldKey {
@@ -119,7 +131,7 @@ struct Slot {
     const Slot* origin;  // of a dim: the tensor that set it
   };
   const int64_t* sizes;  // of a tensor, or of the axes of `name...`
-  const Field* field;    // of a tensor or list
+  const Field* field;    // of a tensor or list, once it is checked
   uint32_t count;        // of sizes or members
   uint32_t flags;
 
@@ -141,6 +153,7 @@ struct Slot {
   }
   void set_tensor(c10::TensorImpl* value) {
     tensor = value;
+    field = nullptr;
     flags = 0;
   }
   void set_list(Slot* first, size_t size) {
@@ -212,6 +225,7 @@ inline std::span<Slot> tensors_in(const Slot& slot) {
 
 inline void clear_computed(const Spec& spec, Slot& frame) {
   frame.flags = 0;
+  frame.count = 0;  // of the fields that were admitted while they were read
   for (const Field& field : spec.computed) slot_at(frame, field.offset).set_absent();
 }
 

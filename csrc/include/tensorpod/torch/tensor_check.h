@@ -12,7 +12,18 @@
 
 namespace tensorpod::detail {
 
-enum class Flaw { none, strides, storage, address, stride_alignment, size32, offset32 };
+enum class Flaw {
+  none,
+  dtype,
+  rank,
+  device,
+  strides,
+  storage,
+  address,
+  stride_alignment,
+  size32,
+  offset32
+};
 
 inline int64_t alignment(const Field& field, TensorRef tensor) {
   return std::max<int64_t>(field.align, tensor.itemsize());
@@ -83,6 +94,11 @@ TENSORPOD_COLD inline std::string remedy(const Field& field, const char* by_hand
 TENSORPOD_COLD inline std::string describe(Flaw flaw, const Field& field, TensorRef tensor) {
   const int64_t align = alignment(field, tensor);
   switch (flaw) {
+    case Flaw::rank: {
+      const bool exact = field.variadic < 0;
+      return text({"expected shape ", field.text, " (rank ", field.rank - (exact ? 0 : 1),
+                   exact ? "" : " or more", "), got ", tensor.sizes()});
+    }
     case Flaw::strides: {
       c10::DimVector fixed(field.strides, field.strides + field.rank);
       std::replace(fixed.begin(), fixed.end(), int64_t{kRunTime}, kAnyExtent);
@@ -114,7 +130,7 @@ TENSORPOD_COLD inline std::string describe(Flaw flaw, const Field& field, Tensor
     case Flaw::offset32:
       return text(
           {"expected a largest offset that fits index_bits: 32, got ", tensor.largest_offset()});
-    case Flaw::none:
+    default:  // A wrong dtype or device is put into words by whoever knows the other fields.
       break;
   }
   return "";
@@ -123,12 +139,6 @@ TENSORPOD_COLD inline std::string describe(Flaw flaw, const Field& field, Tensor
 inline bool has_rank(const Field& field, size_t rank) {
   const auto declared = static_cast<size_t>(field.rank);
   return rank == declared || (field.variadic >= 0 && rank + 1 >= declared);
-}
-
-TENSORPOD_COLD inline std::string wrong_rank(const Field& field, TensorRef tensor) {
-  const bool exact = field.variadic < 0;
-  return text({"expected shape ", field.text, " (rank ", field.rank - (exact ? 0 : 1),
-               exact ? "" : " or more", "), got ", tensor.sizes()});
 }
 
 TENSORPOD_COLD inline std::string wrong_dtype(const Field& field, Piece expected,

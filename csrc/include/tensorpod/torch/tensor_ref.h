@@ -119,6 +119,8 @@ class TensorRef {
       {Key::Negative, "a tensor with the neg bit; call resolve_neg()"},
   };
 
+  friend class QuickTensor;
+
   c10::StorageImpl& storage() const { return *impl_->unsafe_storage().unsafeGetStorageImpl(); }
 
   bool is_fake() const {
