@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _any_requires_grad, _are_functorch_transforms_active  # type: ignore[attr-defined]
+from torch._C import _any_requires_grad, _are_functorch_transforms_active
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from tensorpod._errors import ValidationError
 from tensorpod._kinds import wrong_kind
@@ -21,7 +22,7 @@ def as_tensor(value: Any, path: str, mutable: bool) -> tuple[Tensor, bool, Tenso
         if hasattr(value, "__array_interface__") and hasattr(value, "__len__") and not is_literal:
             return _from_array(value, mutable), False, None
         if hasattr(value, "__dlpack__"):
-            return torch.from_dlpack(value), False, None
+            return from_dlpack(value), False, None
         if is_literal or hasattr(value, "tolist"):
             if mutable:
                 raise ValueError("it is mutable, so a copy would lose the writes")

@@ -22,7 +22,7 @@ from tensorpod._spec import UNKNOWN, Field, Spec, Values, assemble
 from tensorpod._tracing import is_static
 
 # For each field: (name, path, form, optional, repeated, a struct's identity, a struct's plan).
-# Nested tuples of plain values, which cost torch.compile one guard in all.
+# Plain values only, so that it can be written as a literal.
 Plan = tuple[Any, ...]
 Lists = tuple[list[Tensor], list[int], list[Tensor]]  # tensors, numbers, written
 

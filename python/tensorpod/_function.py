@@ -18,7 +18,9 @@ class Function:
         self.direct = self._first_direct
         self._kernels = Kernels(native, spec, device, writes, grad)
         self._operator = define(self._kernels)
-        self._constants = (self._kernels.plan, spec.name, bool(writes))  # one guard for the three
+        # torch.compile guards each item of a tuple that it reads from an object, on every call.
+        # The constants of a function cost it one guard in all.
+        self._constants = eval(f"lambda: {(self._kernels.plan, spec.name, bool(writes))!r}")
 
     def _first_direct(self, *arguments: Any) -> Any:
         """Without an extension the operator still gives shapes, or says how to build one."""
@@ -29,7 +31,7 @@ class Function:
         return entry.direct(*arguments)
 
     def through_operator(self, *arguments: Any) -> Any:
-        plan, name, writes = self._constants
+        plan, name, writes = self._constants()
         lists: Lists = ([], [], [])
         flatten(plan, arguments, self.spec, name, lists)
         return self._operator(*(lists if writes else lists[:2]))

@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from tensorpod import _flat
 from tensorpod._allocation import allocate, allocate_field, fit
 from tensorpod._check import Check
+from tensorpod._errors import ValidationError
 from tensorpod._native import Native
 from tensorpod._spec import Field, Spec, Variable
 
@@ -29,6 +31,7 @@ class Kernels:
         self.plan = _flat.plan([field for field in spec.fields if not field.result], writes)
         self.results = tuple(field for field in spec.fields if field.result)
         self.differentiable = [i for i, field in enumerate(self.results) if _may_be_float(field)]
+        self._shortcuts: dict[str, Callable[..., Any]] = {}
 
     def operator_name(self, suffix: str = "") -> str:
         return f"tensorpod_{self.native.module}::{self.spec.name}{suffix}_{self.spec.fingerprint}"
@@ -57,7 +60,29 @@ class Kernels:
             )
             for i, gradient in zip(self.differentiable, tensors[first:], strict=True)
         ]
-        computed = self._backward(tensors[:first] + incoming, numbers)
+        return self._listed(self._backward(tensors[:first] + incoming, numbers))
+
+    def shortcut(self, lists: Sequence[Any], suffix: str = "") -> Any:
+        """The results, or NotImplemented for a call that must go to the dispatcher."""
+        if suffix not in self._shortcuts:
+            entry = self.native.find_entry(self.operator_name(suffix))
+            if entry is None:
+                return NotImplemented
+            self._shortcuts[suffix] = entry.shortcut
+        return self._shortcuts[suffix](*lists)
+
+    def backward_shortcut(self, lists: Sequence[Any]) -> Any:
+        """A gradient that has to be made to fit takes the long way; the usual one is expanded."""
+        for x in lists[0][-len(self.differentiable) :]:
+            if type(x) is not Tensor or x.layout != torch.strided or not x.is_contiguous():
+                return NotImplemented
+        try:
+            computed = self.shortcut(lists, "_backward")
+        except ValidationError:
+            return NotImplemented
+        return computed if computed is NotImplemented else self._listed(computed)
+
+    def _listed(self, computed: Any) -> list[Tensor]:
         gradients: list[Tensor] = []
         for value in [computed] if len(self.grad) == 1 else computed:
             if value is not None:

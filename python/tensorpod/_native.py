@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,21 +14,21 @@ from tensorpod._errors import SchemaMismatchError
 
 @dataclass(frozen=True)
 class Entry:
-    """A function's ways into C++."""
+    """A function's ways into C++; see tensorpod/python/functions.h."""
 
     direct: Callable[..., Any]
     kernel: Callable[..., Any]
+    shortcut: Callable[..., Any]
 
 
 _loaded: dict[Path, ModuleType] = {}
+_loading = threading.RLock()
 _attached: dict[str, Entry] = {}  # by operator name
 
 
-def attach(
-    extension: ModuleType, operator: str, direct: Callable[..., Any], kernel: Callable[..., Any]
-) -> None:
+def attach(extension: ModuleType, operator: str, *ways: Callable[..., Any]) -> None:
     """Called by bind_functions(), in whichever extension holds the kernels."""
-    _attached[operator] = Entry(direct, kernel)
+    _attached[operator] = Entry(*ways)
     vars(extension).setdefault("_tensorpod_entries", {})[operator] = _attached[operator]
 
 
@@ -53,7 +54,8 @@ class Native:
             for suffix in importlib.machinery.EXTENSION_SUFFIXES:
                 path = self._folder / (extension_name(self.module) + suffix)
                 if path.exists():
-                    self._extension = _loaded.get(path) or self._load(path)
+                    with _loading:
+                        self._extension = _loaded.get(path) or self._load(path)
                     break
         return self._extension
 
@@ -67,8 +69,8 @@ class Native:
         if self._extension is None:
             raise self._not_built()
         raise SchemaMismatchError(
-            f"{self._extension.__file__} has no {operator}: it was built from another version of the "
-            f"schema, or its PYBIND11_MODULE does not call bind_functions(); rebuild with "
+            f"{self._extension.__file__} has no {operator}: it was built from another version of "
+            f"the schema, or its PYBIND11_MODULE does not call bind_functions(); rebuild with "
             f"`{self._command()}` and restart Python"
         )
 
@@ -93,7 +95,8 @@ class Native:
                 raise
             raise ImportError(
                 f"{error}\nA kernel is missing or lacks TENSORPOD_INSTANTIATE, or something was "
-                f"compiled for another version of the schema or of torch; rebuild with `{self._command()}`"
+                f"compiled for another version of the schema or of torch; "
+                f"rebuild with `{self._command()}`"
             ) from None
         _loaded[path] = extension
         return extension

@@ -30,6 +30,7 @@ class _Operators:
             lambda *lists: state.kernels.forward(*lists),
             lambda *lists: state.kernels.fake_forward(*lists),
             state.run_forward,
+            lambda lists: state.kernels.shortcut(lists),
         )
         if backward is not None:
             self._implement(
@@ -37,6 +38,7 @@ class _Operators:
                 lambda *lists: state.kernels.backward(*lists),
                 lambda *lists: state.kernels.fake_backward(*lists),
                 state.run_backward,
+                lambda lists: state.kernels.backward_shortcut(lists),
             )
 
     def _define(self, qualified_name: str, schema_end: str) -> Any:
@@ -50,7 +52,9 @@ class _Operators:
         real: Callable[..., Any],
         fake: Callable[..., Any],
         autograd: Callable[..., Any],
+        shortcut: Callable[..., Any],
     ) -> None:
+        _add_shortcut(operator, shortcut)
         library = self._library
         for key in ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorCUDA"):
             library.impl(operator, real, key)
@@ -61,6 +65,21 @@ class _Operators:
         torch.library.register_fake(operator, fake, lib=library)
         name = self.autograd.kernels.spec.name
         torch.library.register_vmap(operator, partial(_vmap, operator, name), lib=library)
+
+
+def _add_shortcut(operator: Any, shortcut: Callable[..., Any]) -> None:
+    """Compiled graphs call the operator, and so get the direct path too where nothing could tell.
+
+    The dispatcher costs several times the call itself. A torch that no longer calls `_op` loses
+    only that time. The operator's hash is that of `_op`, so this comes before any registration.
+    """
+    dispatch = operator._op
+
+    def call(*lists: Any, **named: Any) -> Any:
+        result = NotImplemented if named or not lists else shortcut(lists)
+        return dispatch(*lists, **named) if result is NotImplemented else result
+
+    operator._op = call
 
 
 def _vmap(

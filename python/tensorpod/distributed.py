@@ -24,8 +24,8 @@ def broadcast(
 ) -> _S:
     """Return the struct of the global rank `src` on every rank. The others pass just its class.
 
-    Tensors that are on a GPU at `src` arrive on the current GPU. If `src` has no valid struct, every
-    rank raises.
+    Tensors that are on a GPU at `src` arrive on the current GPU. If `src` has no valid struct,
+    every rank raises.
     """
     cls = struct_or_class if isinstance(struct_or_class, type) else type(struct_or_class)
     if dist.get_rank(group) < 0:
@@ -104,8 +104,8 @@ def _receive(link: _Link, cls: Any) -> Any:
     spec = cls._spec
     if header["fingerprint"] != spec.fingerprint:
         raise SchemaMismatchError(
-            f"rank {link.src} sent {header['struct']} with fingerprint {header['fingerprint']}, but "
-            f"this rank expects {spec.name} with {spec.fingerprint}; use one schema on all ranks"
+            f"rank {link.src} sent {header['struct']} with fingerprint {header['fingerprint']}, "
+            f"but this rank expects {spec.name} with {spec.fingerprint}; use one schema everywhere"
         )
     struct = assemble(cls, DictReader().read(spec, header["fields"], spec.name))
     return map_tensors(struct, fit).replace()

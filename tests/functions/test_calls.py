@@ -199,6 +199,15 @@ def test_plain_calls_skip_the_operator(calls, layer, x, monkeypatch):
             assert_close(calls.affine(layer, torch.nn.Parameter(x)), expected)
 
 
+def test_plain_call_of_the_operator_skips_the_dispatcher(calls, x, monkeypatch):
+    """That is how compiled graphs call it."""
+    function, box = calls._function_affine, torch.tensor(2.0)
+    with torch.device("cpu"):  # finds the dispatcher's kernel, so that it can be removed
+        expected = function._operator([x, box, x, box], [0, 0])
+    monkeypatch.setattr(function._kernels, "forward", None)
+    assert_close(function._operator([x, box, x, box], [0, 0]), expected)
+
+
 @pytest.mark.parametrize("mode", [SeesFunctions, SeesOperators])
 def test_modes_see_the_operator(calls, layer, x, mode):
     with mode() as observer:

@@ -19,7 +19,7 @@ def module(tmp_path_factory):
     return importlib.import_module("scene")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def make_scene(module):
     def make(n=2, count=2, dtype=torch.float32):
         cells = torch.arange(n, dtype=torch.int32)

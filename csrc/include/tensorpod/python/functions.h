@@ -122,6 +122,18 @@ inline bool read_arguments(PythonInput& input, Scope root, PyObject* const* argu
   return !input.saw_subclass() && !needs_operator(root);
 }
 
+[[gnu::noinline]] inline bool are_plain_lists(PyObject* const* lists, Py_ssize_t count) {
+  const auto is_plain = [](PyObject* item) {
+    if (!is_exact_tensor(item)) return PyLong_CheckExact(item) != 0;
+    return !needs_operator(TensorRef(unwrap(item).unsafeGetTensorImpl()));
+  };
+  return std::all_of(lists, lists + count, [&](PyObject* list) {
+    if (!PyList_Check(list)) return false;
+    PyObject** items = PySequence_Fast_ITEMS(list);
+    return std::all_of(items, items + PyList_GET_SIZE(list), is_plain);
+  });
+}
+
 // None, the result, or a tuple of the results.
 inline PyObject* python_results(Scope root) {
   std::span<const Field> results = root.spec->fields;
@@ -174,18 +186,25 @@ void launch(const Crossing<Args>& crossing) {
   });
 }
 
-// `direct` is None for the operator's kernel, which takes the operator's lists. Otherwise a call
-// that anything could observe is declined with NotImplemented, and Python takes it to the operator.
+// How Python comes in. The first two decline, with NotImplemented, a call that anything could
+// observe, and Python then takes it to the dispatcher.
+enum class Way : long {
+  direct,    // with the function's arguments
+  shortcut,  // with the operator's lists, as compiled graphs call it
+  kernel,    // with the operator's lists, from the dispatcher
+};
+
 template <class Args>
-PyObject* call(PyObject* direct, PyObject* const* arguments, Py_ssize_t count) {
+PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
   using S = Schema<Args>;
   try {
-    const bool is_direct = direct != Py_None;
-    if (is_direct && is_thread_observed()) Py_RETURN_NOTIMPLEMENTED;
+    const auto way = static_cast<Way>(PyLong_AsLong(self));
+    if (way != Way::kernel && is_thread_observed()) Py_RETURN_NOTIMPLEMENTED;
+    if (way == Way::shortcut && !are_plain_lists(arguments, count)) Py_RETURN_NOTIMPLEMENTED;
     PythonCrossing<Args> crossing;
     Check& check = crossing.check;
     FlatInput flat(check, S::function.writes);
-    if (!is_direct) {
+    if (way != Way::direct) {
       flat.read(arguments, count);
     } else if (!read_arguments(crossing.input, check.root(), arguments, count)) {
       Py_RETURN_NOTIMPLEMENTED;
@@ -219,11 +238,13 @@ PyObject* call(PyObject* direct, PyObject* const* arguments, Py_ssize_t count) {
 TENSORPOD_COLD inline void bind_entry(pybind11::handle module, const char* operator_name,
                                       PyMethodDef& entry) {
   prepare_module();
-  const pybind11::object direct = steal(PyCFunction_New(&entry, Py_True));
-  const pybind11::object kernel = steal(PyCFunction_New(&entry, Py_None));
+  const auto function = [&](Way way) {
+    return steal(PyCFunction_New(&entry, steal(PyLong_FromLong(static_cast<long>(way))).ptr()));
+  };
   const pybind11::object runtime = steal(PyImport_ImportModule("tensorpod._v1"));
-  steal(PyObject_CallMethod(runtime.ptr(), "attach", "OsOO", module.ptr(), operator_name,
-                            direct.ptr(), kernel.ptr()));
+  steal(PyObject_CallMethod(runtime.ptr(), "attach", "OsOOO", module.ptr(), operator_name,
+                            function(Way::direct).ptr(), function(Way::kernel).ptr(),
+                            function(Way::shortcut).ptr()));
 }
 
 template <class Args, class Module>
