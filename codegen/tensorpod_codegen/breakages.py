@@ -40,7 +40,7 @@ class _Company:
         self._on_device = sum(field.device != "cpu" for field in tensors)
         self._dtypes = Counter(field.type.name for field in tensors)
         self._dims = {dim.name for dim in struct.dims}
-        entries = [e for f in struct.fields for e in (f.count, *(f.shape or ())) if e]
+        entries = [entry for field in struct.fields for entry in field.entries]
         self._mentions = Counter(name for entry in entries for name in entry.names())
 
     def ways(self, field: Field) -> Iterator[str]:

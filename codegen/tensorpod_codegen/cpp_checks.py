@@ -31,8 +31,7 @@ def _number(expr: Expr, struct: Struct, bound: dict[str, str], nested: bool = Fa
     if bound and expr.op in _TERMS and str(expr) in bound:
         return bound[str(expr)]
     kind = "Real" if expr.number == "float" else "Int"
-    if expr.op == "number" or (value := constant(expr)) is not None:
-        value = expr.value if expr.op == "number" else value  # type: ignore[assignment]
+    if (value := expr.value if expr.op == "number" else constant(expr)) is not None:
         return f"{kind}({'INT64_MIN' if value == -(2**63) else repr(value)})"
     if expr.op == "name":
         return f"{kind}(s.{expr.name})"
@@ -181,8 +180,8 @@ def _operand(term: Expr, struct: Struct) -> str:
         return f"{term.op}({text}, over({', '.join(arguments)}))"
     path = term.name or term.args[0].name
     field = struct.field(path)
-    is_variable = isinstance(field.type, DtypeVariable)
-    element = f"T{field.type.position}" if is_variable else field.dtypes[0].cpp  # type: ignore[union-attr]
+    type = field.type
+    element = f"T{type.position}" if isinstance(type, DtypeVariable) else field.dtypes[0].cpp
     operand = f"check.elements<{element}>({text}, s.{path})"
     if term.op == "index":
         return f"{operand}.row({term.value})"

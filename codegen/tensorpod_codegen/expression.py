@@ -127,7 +127,16 @@ def parse_expression(text: str, at: Location) -> Expr:
         raise Problem(at, f"{quoted(text)} is not an expression: {cause}{hint}") from None
     except (RecursionError, MemoryError):
         raise _too_deep(at) from None
-    return _Converter(text, at).convert(tree, depth=1)
+    expr = _Converter(text, at).convert(tree, depth=1)
+    if _terms(expr) > limits.EXPRESSION_TERMS:
+        limit = f"the limit of {limits.EXPRESSION_TERMS:,} terms"
+        raise Problem(at, f"with its chained comparisons written out, this passes {limit}")
+    return expr
+
+
+def _terms(expr: Expr) -> int:
+    sizes = [_terms(arg) for arg in expr.args]
+    return 1 + sum(sizes) + (sum(sizes[1:-1]) if expr.op == "compare" else 0)
 
 
 def _too_deep(at: Location) -> Problem:

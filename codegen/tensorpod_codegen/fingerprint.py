@@ -38,9 +38,7 @@ def function_fingerprint(function: Function) -> str:
 
 def _members_read(struct: Struct) -> list[tuple[str, float]]:
     """`Reduce.max` in an expression means its value, even if no field is a Reduce."""
-    expressions = [item.expr for item in struct.derived] + [rule.expr for rule in struct.rules]
-    expressions += [e for f in struct.fields for e in (f.count, *(f.shape or ())) if e]
-    return [(n.name, n.value) for e in expressions for n in e.walk() if n.op == "member"]
+    return [(n.name, n.value) for e in struct.expressions for n in e.walk() if n.op == "member"]
 
 
 def _field(field: Field) -> list[tuple[str, object]]:

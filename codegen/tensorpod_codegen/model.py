@@ -59,6 +59,11 @@ class Field:
         return (self.type,) if isinstance(self.type, Dtype) else ()
 
     @property
+    def entries(self) -> tuple[Expr, ...]:
+        """The length of a list, then the shape."""
+        return tuple(entry for entry in (self.count, *(self.shape or ())) if entry)
+
+    @property
     def variadic(self) -> int | None:
         """The position of the `name...` entry of the shape."""
         return next((i for i, entry in enumerate(self.shape or ()) if entry.op == "..."), None)
@@ -144,6 +149,11 @@ class Struct:
     @cached_property
     def has_lists(self) -> bool:
         return any(f.count for f in self.fields) or any(inner.has_lists for inner in self.nested)
+
+    @property
+    def expressions(self) -> list[Expr]:
+        stated = [value.expr for value in self.derived] + [rule.expr for rule in self.rules]
+        return stated + [entry for field in self.fields for entry in field.entries]
 
     @property
     def structure_rules(self) -> tuple[Rule, ...]:

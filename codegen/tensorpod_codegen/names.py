@@ -3,6 +3,7 @@
 import keyword
 import re
 import sys
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -15,14 +16,15 @@ STRUCT_ATTRIBUTES = frozenset(
     "validate replace to cpu cuda pin_memory to_dict from_dict save load empty present "
     "pod visit EmptyOptions mro self cls".split()
 )
-ENUM_ATTRIBUTES = frozenset({"name", "value", "mro"})
-TOP_LEVEL = STRUCT_ATTRIBUTES | frozenset(
-    "native bind_functions device args stream visitor path options module annotations "
-    "non_blocking "
-    "std at c10 tensorpod pybind11 dataclasses str object list dict".split()
+ENUM_ATTRIBUTES = frozenset({"mro"})
+FUNCTION_NAMES = frozenset({"native"})  # in C++, a function's name has a suffix
+TYPE_NAMES = STRUCT_ATTRIBUTES.union(
+    FUNCTION_NAMES,
+    "bind_functions device args stream visitor path options module non_blocking".split(),
+    "std at c10 tensorpod pybind11".split(),
 )
 _ANYWHERE = frozenset(
-    "torch typing tuple complex property classmethod size_t "
+    "torch str tuple complex property classmethod size_t "
     "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t".split()
 )
 _NAMESPACES = frozenset({"std", "at", "c10", "caffe2", "tensorpod", "pybind11"})
@@ -30,11 +32,16 @@ _IMPORTED = frozenset({"torch", "tensorpod", "tensorpod_codegen", "pytest", "num
 
 
 @cache
-def _taken(kind: str) -> re.Pattern[str]:
-    """One of the lists under reserved/, where `*` stands for any ending."""
+def _reserved(kind: str) -> tuple[frozenset[str], list[str]]:
+    """The words and the glob patterns of one of the lists under reserved/."""
     lines = (Path(__file__).parent / "reserved" / f"{kind}.txt").read_text("ascii").splitlines()
     words = [word for line in lines if not line.startswith("#") for word in line.split()]
-    return re.compile("|".join(words).replace("*", ".*"))
+    return frozenset(words), [word for word in words if "*" in word]
+
+
+def _is_among(kind: str, name: str) -> bool:
+    words, patterns = _reserved(kind)
+    return name in words or any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def check_name(name: str, at: Location, reserved: frozenset[str] = frozenset()) -> str:
@@ -44,9 +51,9 @@ def check_name(name: str, at: Location, reserved: frozenset[str] = frozenset()) 
         reason = "use ASCII letters, digits and single underscores, starting with a letter"
     elif keyword.iskeyword(name):
         reason = "it is a Python keyword"
-    elif _taken("keywords").fullmatch(name):
+    elif _is_among("keywords", name):
         reason = "it is a C++ keyword"
-    elif _taken("macros").fullmatch(name):
+    elif _is_among("macros", name):
         reason = "it is a macro of the C library, Python, torch or CUDA"
     elif name in reserved or name in _ANYWHERE:
         reason = "the generated code uses it"
@@ -57,7 +64,7 @@ def check_name(name: str, at: Location, reserved: frozenset[str] = frozenset()) 
 
 def check_namespace(namespace: str, at: Location) -> str:
     parts = [check_name(part.strip(), at, _NAMESPACES) for part in namespace.split("::")]
-    if _taken("globals").fullmatch(parts[0]):
+    if _is_among("globals", parts[0]):
         raise Problem(
             at, f"the C library or CUDA has a global '{parts[0]}'; try pods::{'::'.join(parts)}"
         )
@@ -73,7 +80,7 @@ def module_name(stem: str) -> str:
     else:
         if name in sys.stdlib_module_names or name in _IMPORTED:
             reason = f"{name}.py would clash with the Python module '{name}'"
-        elif _taken("headers").fullmatch(name):
+        elif _is_among("headers", name):
             reason = f"{name}.h would hide the system's header of that name"
         else:
             return name
@@ -85,12 +92,15 @@ class Scope:
 
     def __init__(self, outer: "Scope | None" = None) -> None:
         self._owners: dict[str, str] = {}
-        self._outer = outer._owners if outer else {}
+        self._types: dict[str, str] = {}  # an inner scope may hide any other name
+        self._outer = outer._types if outer else {}
 
-    def claim(self, name: str, owner: str, at: Location) -> None:
+    def claim(self, name: str, owner: str, at: Location, is_type: bool = False) -> None:
         if other := self._owners.get(name) or self._outer.get(name):
             raise Problem(at, f"the name '{name}' is needed for both {other} and {owner}")
         self._owners[name] = owner
+        if is_type:
+            self._types[name] = owner
 
 
 def camel_case(name: str) -> str:

@@ -1,5 +1,6 @@
 """A schema file, from its bytes to the model."""
 
+import re
 from pathlib import Path
 
 from tensorpod_codegen import limits, names
@@ -21,6 +22,7 @@ from tensorpod_codegen.struct_parser import Context, parse_struct
 from tensorpod_codegen.yaml_tree import EMPTY, Node, location_of_byte, read_tree
 
 FILE_KEYS = ("version", "namespace", "dtypes", "enums", "structs", "functions")
+_PROSE = ("doc", "message")
 
 
 def load_schema(path: Path, name: str | None = None) -> Module:
@@ -105,12 +107,14 @@ class _FileParser:
         entries = self._keys.get(section, EMPTY).entries(f"{section} by name", limit)
         for name, node in entries.items():
             with self._problems.collect():
-                names.check_name(name, node.key_at, names.TOP_LEVEL)
+                reserved = names.FUNCTION_NAMES if kind == "function" else names.TYPE_NAMES
+                names.check_name(name, node.key_at, reserved)
                 if find_dtype(name):
                     raise Problem(node.key_at, f"'{name}' can't be a name: it is a dtype")
                 made = {"struct": [f"{name}Tensors"], "function": generated_names(name, node)}
                 for claimed in [name, *made.get(kind, [])]:
-                    self._scope.claim(claimed, f"the {kind} '{name}'", node.key_at)
+                    is_type = kind != "function" or claimed.endswith(("Args", "Result"))
+                    self._scope.claim(claimed, f"the {kind} '{name}'", node.key_at, is_type)
         return entries
 
     def _enum_members(self, node: Node) -> dict[str, int]:
@@ -123,7 +127,8 @@ class _FileParser:
             items = node.items("members like [sum, mean] or {sum: 0, mean: 4}")
             listed = [(item.text("a member"), item.at, i) for i, item in enumerate(items)]
         if not 0 < len(listed) <= limits.ENUM_MEMBERS:
-            raise Problem(node.at, f"an enum has 1 member to the limit of {limits.ENUM_MEMBERS:,}")
+            expected = f"from 1 member to the limit of {limits.ENUM_MEMBERS:,}"
+            raise Problem(node.at, f"expected {expected}, got {len(listed):,}")
         members: dict[str, int] = {}
         for name, at, value in listed:
             with self._problems.collect():
@@ -182,9 +187,22 @@ def _dtypes(node: Node) -> tuple[Dtype, ...]:
     return tuple(dtypes)
 
 
+def _operators(node: Node) -> int:
+    if isinstance(node.value, str):
+        return len(re.findall(r"[-+*/%<>=(]+|\b(?:and|or|not)\b", node.value))
+    if isinstance(node.value, list):
+        return sum(map(_operators, node.value))
+    return sum(_operators(item) for key, item in node.value.items() if key not in _PROSE)
+
+
 def _check_size(declarations: list[Node]) -> None:
-    total = 0
+    """Counts before anything is parsed, so that refusing is quick."""
+    total = operators = 0
     for node in declarations:
+        operators += _operators(node)
+        if operators > limits.FILE_OPERATORS:
+            what = "operators and calls in one file"
+            raise Problem(node.key_at, f"more than the limit of {limits.FILE_OPERATORS:,} {what}")
         sections = node.value.values() if isinstance(node.value, dict) else ()
         total += sum(len(part.value) for part in sections if not isinstance(part.value, str))
         if total > limits.FILE_FIELDS:

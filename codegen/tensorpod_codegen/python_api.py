@@ -1,6 +1,7 @@
 """The Python spelling of the model: annotations, signatures, docstrings and tables."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 
 from tensorpod_codegen.dtypes import Dtype
@@ -67,6 +68,11 @@ def tuple_override(result: Field) -> str:
     return "  # type: ignore[assignment]" * hasattr(tuple, result.name)
 
 
+def int_override(member: str) -> str:
+    overrides = hasattr(int, member) or member in ("name", "value")
+    return "  # type: ignore[assignment, unused-ignore]" * overrides
+
+
 def torch_dtype(dtype: Dtype) -> str:
     return f"torch.{dtype.name}"
 
@@ -107,9 +113,7 @@ def step_row(step: Infer | Derived | Rule) -> str:
 
 
 def spec_options(struct: Struct) -> Iterator[str]:
-    expressions = [item.expr for item in struct.derived] + [rule.expr for rule in struct.rules]
-    expressions += [e for f in struct.fields for e in (f.count, *(f.shape or ())) if e]
-    nodes = (node for expr in expressions for node in expr.walk() if node.op == "member")
+    nodes = (node for expr in struct.expressions for node in expr.walk() if node.op == "member")
     if enums := sorted({node.name.partition(".")[0] for node in nodes}):
         yield f"enums=[{', '.join(enums)}]"
     if struct.index_bits != 64:
@@ -130,7 +134,7 @@ def empty_parameters(struct: Struct) -> Iterator[str]:
         yield f"{dim.name}: {'_abc.Sequence[int]' if dim.variadic else 'int'} = ..."
     for field in struct.fields:
         if field.kind == "struct":
-            yield f"{field.name}: {annotation(field)} | _abc.Mapping[str, object] = ..."
+            yield f"{field.name}: {annotation(field)} | _abc.Mapping[_typing.Any, _typing.Any] = ..."
         elif field.kind == "scalar":
             yield parameter(field)
     yield 'device: _v1.Device = "cpu"'
@@ -180,7 +184,14 @@ def public_names(module: Module) -> list[str]:
     names = [
         item.name for items in (module.enums, module.structs, module.functions) for item in items
     ]
-    return sorted(names + [result_type(f) for f in module.functions if len(f.results) > 1])
+    names += [result_type(function) for function in module.functions if len(function.results) > 1]
+    return sorted(names, key=_isort_key)
+
+
+def _isort_key(name: str) -> tuple[int, list[str]]:
+    """Constants, classes, then the rest, with numbers by value: the order that linters ask for."""
+    group = 0 if len(name) > 1 and name.isupper() else 1 if name[0].isupper() else 2
+    return group, [part.zfill(9) if part.isdigit() else part for part in re.findall(r"\d+|.", name)]
 
 
 def variables(module: Module) -> list[DtypeVariable]:

@@ -1,11 +1,14 @@
 """Decides which shape entry sets each dim, and when derived values and rules can be evaluated."""
 
-from collections import defaultdict
+import heapq
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from tensorpod_codegen.diagnostics import Problems
 from tensorpod_codegen.expression import Expr
 from tensorpod_codegen.model import Derived, Dim, Field, Infer, Rule, Step
+
+_MAX_CHAIN = 8
 
 
 def plan(
@@ -63,7 +66,7 @@ class _Solver:
         self._sources: dict[str, list[tuple[Infer, set[str]]]] = {dim.name: [] for dim in dims}
         for field in (f for f in fields if not f.result):
             for entry, axis in _entries(field):
-                for dim in self.dims.intersection(entry.names()):
+                for dim in dict.fromkeys(name for name in entry.names() if name in self.dims):
                     if _degree(entry, dim) == 1 and (dim in variadic) == (entry.op == "..."):
                         needs = set(entry.names()) - {dim}
                         self._sources[dim].append((Infer(dim, field, entry, axis), needs))
@@ -74,18 +77,27 @@ class _Solver:
         for position, names in enumerate(self._missing):
             for name in names:
                 self._readers[name].append(position)
-        self._ready = {position for position, names in enumerate(self._missing) if not names}
+        self._ready = [position for position, names in enumerate(self._missing) if not names]
+        self._needs = {
+            dim: {name for _, needs in sources for name in needs & self.unknown}
+            for dim, sources in self._sources.items()
+        }
+        self._dependents: dict[str, list[str]] = defaultdict(list)
+        for dim, names in self._needs.items():
+            for name in names:
+                self._dependents[name].append(dim)
+        self._solvable = deque(dim for dim, names in self._needs.items() if not names)
 
     def run(self) -> None:
         self._emit_ready()
-        while self._solve_certain() or self._solve_uncertain():
-            pass
+        self._solve_certain()
+        self._solve_uncertain()
+        while self._solve_cycle():
+            self._solve_uncertain()
 
     def _emit_ready(self) -> None:
         while self._ready:
-            position = min(self._ready)
-            self._ready.remove(position)
-            step = self._waiting[position]
+            step = self._waiting[heapq.heappop(self._ready)]
             self.steps.append(step)
             if isinstance(step, Derived):
                 self._settle(step.name)
@@ -96,11 +108,14 @@ class _Solver:
         for position in self._readers[name]:
             self._missing[position].remove(name)
             if not self._missing[position]:
-                self._ready.add(position)
+                heapq.heappush(self._ready, position)
+        for dim in self._dependents[name]:
+            self._needs[dim].remove(name)
+            if not self._needs[dim]:
+                self._solvable.append(dim)
 
-    def _solve_certain(self) -> bool:
+    def _solve_certain(self) -> None:
         """Settle each dim that a field gives whatever else is absent, empty or zero."""
-        before = len(self.unknown)
         for dim, sources in list(self._sources.items()):
             for step, needs in sources:
                 field = step.field
@@ -109,21 +124,19 @@ class _Solver:
                     self._settle(dim)
                     self._emit_ready()
                     break
-        return len(self.unknown) < before
 
-    def _solve_uncertain(self) -> bool:
+    def _solve_uncertain(self) -> None:
         """Try every source of the other dims: which one works is only known at run time."""
-        before = len(self.unknown)
-        for dim, sources in list(self._sources.items()):
-            if sources and not any(needs & self.unknown for _, needs in sources):
+        while self._solvable:
+            dim = self._solvable.popleft()
+            if sources := self._sources.get(dim):
                 self.steps.extend(step for step, _ in sources)
                 self._settle(dim)
                 self._emit_ready()
-        return len(self.unknown) < before or self._solve_cycle()
 
     def _solve_cycle(self) -> bool:
         """Dims that give each other, like b and t in `b * t + 1`: one round per link of a chain."""
-        reached: set[str] = set()
+        reached: dict[str, int] = {}  # when a source of the dim was last tried
         tried: dict[int, int] = {}
         steps: list[Infer] = []
         # `rounds` grows with the dims reached: a chain through them all may be the one that works.
@@ -133,17 +146,14 @@ class _Solver:
             for dim, sources in self._sources.items():
                 for step, needs in sources:
                     open_needs = needs & self.unknown
-                    since = steps[tried.get(id(step), 0) :]
-                    is_new = id(step) not in tried or any(s.dim in open_needs for s in since)
-                    if open_needs <= reached and is_new:
+                    if not open_needs <= reached.keys():
+                        continue
+                    last = tried.get(id(step))
+                    if last is None or any(reached[name] > last for name in open_needs):
                         steps.append(step)
-                        tried[id(step)] = len(steps)
-                        reached.add(dim)
+                        tried[id(step)] = reached[dim] = len(steps)
         self.steps.extend(steps)
         for dim in sorted(reached):
             self._settle(dim)
         self._emit_ready()
         return bool(reached)
-
-
-_MAX_CHAIN = 8

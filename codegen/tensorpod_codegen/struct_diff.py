@@ -54,7 +54,7 @@ class StructDiff:
         gone = {dim.name for dim in self._old.dims} - self._new.members.keys()
         fresh = {dim.name for dim in self._new.dims} - self._old.members.keys()
         for was, now in self._pairs:
-            for a, b in zip(_entries(was), _entries(now), strict=False):
+            for a, b in zip(was.entries, now.entries, strict=False):
                 for before, after in zip(a.names(), b.names(), strict=False):
                     if before in gone and after in fresh:
                         self._renames[before] = after
@@ -150,7 +150,7 @@ class StructDiff:
         now = {str(rule.expr): rule.expr for rule in self._new.rules}
         absent = {field.name for field in self._added if field.optional}
         given = (field for field in self._new.fields if field.name not in absent)
-        known = {name for field in given for entry in _entries(field) for name in entry.names()}
+        known = {name for field in given for entry in field.entries for name in entry.names()}
         absent |= {dim.name for dim in self._new.dims} - known
         for text, expr in now.items():
             if text not in was:
@@ -161,18 +161,12 @@ class StructDiff:
                 yield self._change("", f'rule "{expr}" removed', NOTHING)
 
 
-def _entries(field: Field) -> list[Expr]:
-    return [entry for entry in (field.count, *(field.shape or ())) if entry]
-
-
 def _old_keys(struct: Struct) -> list[str]:
     return [*(key for field in struct.fields for key in field.renamed_from), *struct.removed]
 
 
 def _names_checked(struct: Struct) -> set[str]:
-    expressions = [entry for field in struct.fields for entry in _entries(field)]
-    expressions += [rule.expr for rule in struct.rules] + [value.expr for value in struct.derived]
-    return {name for expr in expressions for name in expr.names()}
+    return {name for expr in struct.expressions for name in expr.names()}
 
 
 def _type_text(field: Field) -> str:

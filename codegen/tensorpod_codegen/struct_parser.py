@@ -4,6 +4,7 @@ import graphlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 from tensorpod_codegen import limits, names
 from tensorpod_codegen.diagnostics import Location, Problem, Problems, quoted
@@ -126,8 +127,7 @@ class StructParser:
             node
             for field in self._members.values()
             if isinstance(field, Field)
-            for entry in (field.count, *(field.shape or ()))
-            if entry
+            for entry in field.entries
             for node in entry.walk()
             if node.op in ("name", "...") and "." not in node.name
         ]
@@ -162,7 +162,7 @@ class StructParser:
                     )
                     raise Problem(self._locations[name], message)
                 expr = self._resolver.scalar(expressions[name], "a derived value")
-                number: Number = expr.number  # type: ignore[assignment]
+                number = cast(Number, expr.number)  # only tensors are complex or of any dtype
                 self._members[name] = resolved[name] = Derived(name, expr, number)
             if name not in resolved:
                 self._give_up_on(name)

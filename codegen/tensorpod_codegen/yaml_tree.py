@@ -67,6 +67,7 @@ class Node:
 
 
 EMPTY = Node("", Location())
+_TOO_DEEP = f"YAML nested deeper than the limit of {limits.YAML_DEPTH}"
 
 
 def _stray_key_hint(key: str, node: Node) -> str:
@@ -105,7 +106,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> Problem:
     at = _location(error.context_mark if unclosed else error.problem_mark)
     line = "".join(text.split("\n")[at.line - 1 : at.line])
     message = f"{problem} {context}".strip()
-    if "\t" in line[: len(line) - len(line.lstrip())]:
+    if "nesting depth" in message:  # libyaml looks ahead, and may meet its own limit first
+        message = _TOO_DEEP
+    elif "\t" in line[: len(line) - len(line.lstrip())]:
         message = "a tab in the indentation; YAML indents with spaces"
     elif "flow" in context:
         message += (
@@ -141,7 +144,7 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Node:
         at = _location(event.start_mark)
         if depth > limits.YAML_DEPTH:
-            raise Problem(at, f"YAML nested deeper than the limit of {limits.YAML_DEPTH}")
+            raise Problem(at, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), at)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
