@@ -42,7 +42,9 @@ class Struct:
 
     def _store_checked(self, values: Values) -> None:
         spec, store = self._spec, object.__setattr__
-        accepts = None if is_dynamo_compiling() else type(self)._accepts
+        # Under a tracer's mode, C++ would fix the value of a symbolic scalar by reading it.
+        is_traced = is_dynamo_compiling() or torch._C._len_torch_dispatch_stack()
+        accepts = None if is_traced else type(self)._accepts
         if accepts is not None:
             for name, value in values.items():
                 store(self, name, value)
