@@ -134,7 +134,7 @@ def empty_parameters(struct: Struct) -> Iterator[str]:
         yield f"{dim.name}: {'_abc.Sequence[int]' if dim.variadic else 'int'} = ..."
     for field in struct.fields:
         if field.kind == "struct":
-            yield f"{field.name}: {annotation(field)} | _abc.Mapping[_typing.Any, _typing.Any] = ..."
+            yield f"{field.name}: {annotation(field)} | _abc.Mapping[str, _typing.Any] = ..."
         elif field.kind == "scalar":
             yield parameter(field)
     yield 'device: _v1.Device = "cpu"'

@@ -1,0 +1,99 @@
+"""One extension, built with warnings as errors: random schemas, awkward names and layouts."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import toolchain
+from codegen.inputs import awkward_names, generated_tests, random_schemas
+from tensorpod import ValidationError, _examples, _v1_testing
+from tensorpod._generate import generate
+from tensorpod_codegen.cpp_types import first_instance
+from tensorpod_codegen.describe import describe
+
+SOURCES = toolchain.BUILD / "codegen-sources"
+NAMES = "T I min max size index count data on null s check frame Slot Frame detail Int real".split()
+SAMPLE = {f"random{seed}": random_schemas.schema(random.Random(seed)) for seed in range(4)}
+SAMPLE["sample"] = (Path(__file__).parent / "inputs" / "segments.yaml").read_text()
+NAMED = {
+    f"as_{role}": awkward_names.schema(role, NAMES[-7:] if role == "variable" else NAMES)
+    for role in awkward_names.ROLES
+}
+
+
+def write(name, text):
+    path = SOURCES / name
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+    return path
+
+
+@pytest.fixture(scope="module")
+def modules():
+    SOURCES.mkdir(parents=True, exist_ok=True)
+    texts = (SAMPLE | NAMED).items()
+    return {name: generate(write(f"{name}.yaml", text), SOURCES) for name, text in texts}
+
+
+@pytest.fixture(scope="module")
+def native(modules):
+    includes = [f'#include "{name}_pybind.h"' for name in modules]
+    lines = []
+    for name in SAMPLE:
+        for struct in modules[name].structs:
+            scope = modules[name].namespace
+            owner = f"{scope}::{struct.name}Tensors"
+            body = "return s.visit([](const auto&) { return true; });"
+            lines.append(f'm.def("{name}_{struct.name}", [](const {owner}& s) {{ {body} }});')
+            lines.append(f"{{ using Pod = {scope}::{first_instance(struct)};")
+            row = '{{"{0}", {{offsetof(Pod, {0}), sizeof(Pod::{0})}}}}'
+            rows = map(row.format, described(modules[name], struct.name))
+            layout = f"std::map<std::string, std::array<size_t, 2>>{{{', '.join(rows)}}}"
+            lines.append(f'm.attr("{name}_{struct.name}_layout") = {layout}; }}')
+    head = ["#include <pybind11/stl.h>", "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {"]
+    binding = write("binding.cpp", "\n".join([*includes, *head, *lines, "}"]))
+    host = write("sampled.yaml", "structs: {Host: {fields: {a: int8}}}")
+    return toolchain.extension("sampled", host, [binding], ["-O0"]).native
+
+
+def described(module, struct):
+    (table,) = (
+        part for part in describe(module).split("\n\n") if re.match(rf"\S*::{struct}\b", part)
+    )
+    rows = re.findall(r"^ +(\d+) +(\d+)  (\w+)", table, re.MULTILINE)
+    return {name: [int(offset), int(size)] for offset, size, name in rows}
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_describe_gives_the_compilers_offsets(modules, native, name):
+    for struct in modules[name].structs:
+        layout = getattr(native, f"{name}_{struct.name}_layout")
+        assert layout == described(modules[name], struct.name) and "device" in layout
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_cpp_gives_pythons_verdicts(native, monkeypatch, name):
+    monkeypatch.setattr(_examples, "_TRIES", 150)
+    for cls, way, broken in generated_tests.breakages(SOURCES, name):
+        accept = getattr(native, f"{name}_{cls.__name__}")
+        assert accept(_v1_testing.example(cls))
+        with pytest.raises(ValidationError, match=broken.message) as in_python:
+            cls.from_dict(broken.fields)
+        with pytest.raises(ValidationError) as in_cpp:
+            accept(broken.fields)
+        # Python lets a meta tensor in, for tracing.
+        assert str(in_cpp.value) == str(in_python.value) or way == "device"
+
+
+@pytest.mark.parametrize("role", awkward_names.ROLES)
+def test_awkward_names_import(module_of, role):
+    names = awkward_names.PLAUSIBLE + awkward_names.INTERNAL
+    if role in ("struct", "enum", "variable"):
+        names = [name for name in names if name not in awkward_names.NO_TYPES]
+    module = module_of(awkward_names.schema(role, names[:7] if role == "variable" else names))
+    if role in ("argument", "result"):
+        assert "    Ks: int8" in module.run_.__doc__
+    else:
+        assert "Host(" in repr(_v1_testing.example(module.Host))

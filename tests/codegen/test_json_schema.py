@@ -1,0 +1,53 @@
+"""Editors complete and accept what the parser does."""
+
+import json
+import random
+
+import jsonschema
+import pytest
+import yaml
+
+from codegen.inputs import random_schemas
+from tensorpod_codegen import dtypes, field_parser, function_parser, limits, parser, struct_parser
+from toolchain import ROOT
+
+SCHEMA = json.loads((ROOT / "schema" / "tensorpod.schema.json").read_text())
+PARTS = {"file": SCHEMA, **SCHEMA["definitions"]}
+FILES = [path for top in ("schema", "examples") for path in sorted((ROOT / top).rglob("*.yaml"))]
+
+
+@pytest.mark.parametrize(
+    ("part", "keys"),
+    [
+        ("file", parser.FILE_KEYS),
+        ("struct", struct_parser.STRUCT_KEYS),
+        ("rule", struct_parser.RULE_KEYS),
+        ("long_field", field_parser.FIELD_KEYS),
+        ("result", field_parser.RESULT_KEYS),
+        ("function", function_parser.FUNCTION_KEYS),
+    ],
+)
+def test_it_has_the_parsers_keys(part, keys):
+    assert set(PARTS[part]["properties"]) == set(keys)
+    assert PARTS[part]["additionalProperties"] is False
+
+
+def test_it_has_the_parsers_choices():
+    assert PARTS["dtype"]["anyOf"][0]["enum"] == [*dtypes.DTYPES, *dtypes.ALIASES]
+    assert PARTS["device"]["enum"] == list(field_parser.DEVICES)
+    assert PARTS["long_field"]["properties"]["length"]["maximum"] == limits.ARRAY_LENGTH
+
+
+def test_it_accepts_valid_schemas():
+    jsonschema.Draft7Validator.check_schema(SCHEMA)
+    texts = [path.read_text() for path in FILES]
+    texts += [random_schemas.schema(random.Random(seed)) for seed in range(10)]
+    validator = jsonschema.Draft7Validator(SCHEMA)
+    assert [e.message for text in texts for e in validator.iter_errors(yaml.safe_load(text))] == []
+
+
+@pytest.mark.parametrize("field", ["{dtype: int8, shap: [n]}", "{shape: []}", "[int8]"])
+def test_it_refuses_what_the_parser_refuses(errors, field):
+    text = f"structs: {{S: {{device: any, fields: {{a: {field}}}}}}}"
+    assert "error" in errors(text)
+    assert not jsonschema.Draft7Validator(SCHEMA).is_valid(yaml.safe_load(text))
