@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Mapping
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any
 
 import torch
@@ -119,6 +119,8 @@ def _as_number(value: Any) -> Any:
     """NumPy's scalars count; arrays and tensors don't."""
     if type(value) in (bool, int, float, complex, torch.SymBool, torch.SymInt, torch.SymFloat):
         return value
+    if isinstance(value, int):
+        return int(value)
     if isinstance(value, complex) or type(value).__name__ == "complex64":
         return complex(value)
     if type(value).__name__ in ("bool", "bool_"):
@@ -151,7 +153,7 @@ def _member(enum: type[IntEnum], value: Any, path: str) -> IntEnum:
         raise ValidationError(f'{path}: expected {expected}, got "{value}"')
     number = _as_number(value)
     # A member of another enum is a slip, even if its value fits.
-    is_foreign = hasattr(type(value), "_member_map_") and type(value).__name__ != enum.__name__
+    is_foreign = isinstance(value, Enum) and type(value).__name__ != enum.__name__
     if not isinstance(number, int) or isinstance(number, bool) or is_foreign:
         raise wrong_kind(path, expected, value)
     for member in members.values():

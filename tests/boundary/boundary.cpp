@@ -1,0 +1,101 @@
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "boundary_pybind.h"
+
+namespace py = pybind11;
+using namespace checks;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+// Elements in row-major order, read through the view.
+template <class View>
+void append(std::vector<double>& out, const View& view) {
+  if constexpr (requires { view[0].numel(); }) {
+    for (int64_t i = 0; i < view.size(0); ++i) append(out, view[i]);
+  } else {
+    for (int64_t i = 0; i < view.size(0); ++i) out.push_back(view(i));
+  }
+}
+
+std::vector<double> read_all(const Probe& probe) {
+  std::vector<double> out;
+  if (probe.has_flat) append(out, probe.flat_view());
+  if (probe.has_rows) append(out, probe.rows_view());
+  if (probe.has_cube) append(out, probe.cube_view());
+  if (probe.has_column) append(out, probe.column_view());
+  if (probe.has_free) append(out, probe.free_view());
+  if (probe.has_padded) append(out, probe.padded_view());
+  if (probe.has_aligned) append(out, probe.aligned_view());
+  if (probe.has_offsets) append(out, probe.offsets_view());
+  if (probe.has_out) append(out, probe.out_view());
+  for (int64_t i = 0; probe.has_wave && i < probe.wave_view().size(0); ++i) {
+    out.push_back(probe.wave[i].imag());
+  }
+  return out;
+}
+
+py::dict describe(const Mixed<float>& mixed) {
+  using namespace py::literals;  // NOLINT(google-build-using-namespace)
+  std::vector<std::vector<double>> images(mixed.count);
+  for (int64_t i = 0; i < mixed.images.size(); ++i) append(images[i], mixed.images.tensor(i));
+  return py::dict("batch"_a = mixed.batch, "c"_a = mixed.c, "b"_a = mixed.b, "t"_a = mixed.t,
+                  "n"_a = mixed.segments.n, "per_head"_a = mixed.per_head,
+                  "is_wide"_a = mixed.is_wide, "has_spare"_a = mixed.has_spare,
+                  "seed"_a = mixed.seed, "scale"_a = mixed.scale,
+                  "tiny"_a = static_cast<float>(mixed.tiny), "phase"_a = mixed.phase.imag(),
+                  "window"_a = mixed.window[1], "mode"_a = static_cast<int>(mixed.modes[1]),
+                  "is_cpu"_a = mixed.device.is_cpu(), "images"_a = images);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  m.def("nothing", [](py::handle /*anything*/) {});
+  m.def("read", [](const tensorpod::ReadOnly<Probe>& probe) { return read_all(probe); });
+  m.def("address", [](const Probe& probe) { return reinterpret_cast<intptr_t>(probe.flat); });
+  m.def("add_one", [](const Probe& probe) {
+    for (int64_t i = 0; i < probe.out_view().size(0); ++i) probe.out_view()(i) += 1;
+    return read_all(probe);
+  });
+  m.def("narrow", [](const Narrow& narrow) { return narrow.n; });
+  m.def("borrow", [](const Segments<float>& /*segments*/) {});
+  m.def("describe", describe);
+
+  m.def("keep", [](SegmentsTensors segments) { return segments; });
+  m.def("keep", [](MixedTensors mixed) { return mixed; });
+  m.def("keep", [](int /*number*/) { return "an int"; });
+  m.def("validate_mixed", [](const MixedTensors& mixed) { mixed.validate(); });
+  m.def("itemsize", [](const SegmentsTensors& segments) {
+    return segments.visit([](const auto& pod) { return sizeof *pod.weights; });
+  });
+  m.def("broken_owner", [](const at::Tensor& start) { return SegmentsTensors{.start = start}; });
+
+  // Each runs `meanwhile` between the conversion and the reading.
+  m.def("read_later", [](const Probe& probe, const py::function& meanwhile) {
+    meanwhile();
+    return read_all(probe);
+  });
+  m.def("read_optional_later", [](std::optional<Probe> probe, const py::function& meanwhile) {
+    meanwhile();
+    return probe.has_value() ? read_all(*probe) : std::vector<double>();
+  });
+  m.def("describe_last_later",
+        [](const std::vector<Mixed<float>>& all, const py::function& meanwhile) {
+          meanwhile();
+          return describe(all.back());
+        });
+  m.def(
+      "read_without_gil",
+      [](Probe probe) { return read_all(probe); },  // NOLINT(performance-unnecessary-value-param)
+      py::call_guard<py::gil_scoped_release>());
+  m.def("read_cast", [](py::handle probe) { return read_all(probe.cast<Probe>()); });
+
+  m.def("save", [](const MixedTensors& mixed, const std::string& path) { mixed.save(path); });
+  m.def("load", [](const std::string& path, bool mmap, bool validate) {
+    return MixedTensors::load(path, {.mmap = mmap, .validate = validate});
+  });
+}
