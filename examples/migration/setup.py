@@ -14,6 +14,7 @@ setup(
             "legacy",
             ["from_dict.cpp", "from_arguments.cpp"],
             include_dirs=[tensorpod.get_include(), str(Path("generated").resolve())],
+            extra_compile_args=["-std=c++20"],  # torch 2.13 and newer add this themselves.
         )
     ],
     cmdclass={"build_ext": BuildExtension},

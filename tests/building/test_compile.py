@@ -90,8 +90,9 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path / "a b$c#d")
+def project(tmp_path, request):
+    # nvcc passes its arguments through a shell, which eats a dollar sign.
+    return Project(tmp_path / ("a b#c" if request.node.get_closest_marker("nvcc") else "a b#c$d"))
 
 
 def test_a_header_replaced_by_an_older_file_rebuilds_only_its_users(project, capsys):
