@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._library.effects import EffectType
 
 from tensorpod._autograd import Autograd
 from tensorpod._kernels import Kernels
@@ -32,6 +33,8 @@ class _Operators:
             state.run_forward,
             lambda lists: state.kernels.shortcut(lists),
         )
+        if not (kernels.results or kernels.writes):  # or torch.compile would drop the call
+            self._library._register_effectful_op(kernels.operator_name(), EffectType.ORDERED)
         if backward is not None:
             self._implement(
                 backward,

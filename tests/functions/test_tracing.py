@@ -7,7 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from tensorpod import ValidationError
 
@@ -50,12 +50,10 @@ def test_opcheck(calls, layer, stack, counter, x, call):
     with Recorder() as recorder:
         eval(call, {**vars(calls), **locals()})
     forward, *backward = recorder.calls
-    for operator, args in [forward, *tree_map_detach(backward)]:
+    # The backward operator has no gradient of its own to check.
+    backward = tree_map_only(torch.Tensor, torch.Tensor.detach, backward)
+    for operator, args in [forward, *backward]:
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
-
-
-def tree_map_detach(tree):
-    return torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, tree)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -86,6 +84,13 @@ def test_inductor_keeps_writes_in_order(calls, counter):
     before, after = traced(model, "inductor")(counter, columns)
     assert (before.tolist(), after.tolist()) == ([0, 0, 0], [20, 0, 40])
     assert (counter.hits.tolist(), columns.T.tolist()) == ([2, 0, 4], [[0, 0, 0], [1, 0, 2]])
+
+
+def test_inductor_keeps_a_call_that_returns_and_writes_nothing(calls):
+    compiled = traced(calls.meet, "inductor")
+    assert compiled(1) is None
+    with pytest.raises(ValueError, match="nobody to meet"):
+        compiled(0)
 
 
 def test_every_kind_of_scalar_is_traced(calls):
