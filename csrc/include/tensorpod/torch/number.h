@@ -6,11 +6,21 @@
 
 #include <tensorpod/torch/spec.h>
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
 namespace tensorpod::detail {
+
+// Conditions become masks, because compilers don't vectorise the branches that `?:` turns into.
+inline uint64_t mask_of(bool condition) { return -static_cast<uint64_t>(condition); }
+
+template <class V>
+V blend(uint64_t mask, V if_set, V otherwise) {
+  return std::bit_cast<V>((std::bit_cast<uint64_t>(if_set) & mask) |
+                          (std::bit_cast<uint64_t>(otherwise) & ~mask));
+}
 
 template <class V>
 struct Number {
@@ -20,7 +30,7 @@ struct Number {
   explicit constexpr Number(V number, uint64_t faults = 0) : value(number), flags(faults) {}
   explicit Number(const Slot& slot) : flags(slot.flags) {
     if constexpr (std::is_integral_v<V>) {
-      value = (flags & kOverflow) != 0 ? 0 : slot.integer;
+      value = blend<int64_t>(mask_of((flags & kOverflow) != 0), 0, slot.integer);
     } else {
       value = slot.real;
     }
@@ -38,7 +48,7 @@ using Wider = std::common_type_t<A, B>;
 
 template <class V>
 Number<V> unless(bool fault, uint64_t flag, V value, uint64_t flags) {
-  return Number<V>(fault ? V{0} : value, flags | (fault ? flag : 0));
+  return Number<V>(blend(mask_of(fault), V{0}, value), flags | (mask_of(fault) & flag));
 }
 
 template <class A, class B>
@@ -153,11 +163,11 @@ auto power(Number<A> base, Number<B> exponent) {
   }
 }
 
-#define TENSORPOD_COMPARISON(op)                                                               \
-  template <class A, class B>                                                                  \
-  Int operator op(Number<A> a, Number<B> b) {                                                  \
-    using V = Wider<A, B>;                                                                     \
-    return Int(static_cast<V>(a.value) op static_cast<V>(b.value) ? 1 : 0, a.flags | b.flags); \
+#define TENSORPOD_COMPARISON(op)                                                       \
+  template <class A, class B>                                                          \
+  Int operator op(Number<A> a, Number<B> b) {                                          \
+    using V = Wider<A, B>;                                                             \
+    return Int(static_cast<V>(a.value) op static_cast<V>(b.value), a.flags | b.flags); \
   }
 TENSORPOD_COMPARISON(==)
 TENSORPOD_COMPARISON(!=)
@@ -170,22 +180,22 @@ TENSORPOD_COMPARISON(>=)
 template <class A, class B>
 auto either(bool first, Number<A> a, Number<B> b, uint64_t flags) {
   using V = Wider<A, B>;
-  return Number<V>(first ? static_cast<V>(a.value) : static_cast<V>(b.value), flags);
+  return Number<V>(blend(mask_of(first), static_cast<V>(a.value), static_cast<V>(b.value)), flags);
 }
 
 template <class A, class B>
 auto operator&&(Number<A> a, Number<B> b) {
-  return either(a.value == 0, a, b, a.flags | (a.value == 0 ? 0 : b.flags));
+  return either(a.value == 0, a, b, a.flags | (mask_of(a.value != 0) & b.flags));
 }
 
 template <class A, class B>
 auto operator||(Number<A> a, Number<B> b) {
-  return either(a.value != 0, a, b, a.flags | (a.value != 0 ? 0 : b.flags));
+  return either(a.value != 0, a, b, a.flags | (mask_of(a.value == 0) & b.flags));
 }
 
 template <class A>
 Int operator!(Number<A> a) {
-  return Int(a.value == 0 ? 1 : 0, a.flags);
+  return Int(a.value == 0, a.flags);
 }
 
 template <class A, class B>
@@ -200,7 +210,13 @@ auto maximum(Number<A> a, Number<B> b) {
 
 template <class A>
 Int is_finite(Number<A> a) {
-  return Int(std::fabs(static_cast<double>(a.value)) < HUGE_VAL ? 1 : 0, a.flags);
+  return Int(std::fabs(static_cast<double>(a.value)) < HUGE_VAL, a.flags);
+}
+
+// Not 0 if a number is false or flagged, and so worth a closer look.
+template <class V>
+uint64_t doubt(Number<V> number) {
+  return number.flags | static_cast<uint64_t>(number.value == 0);
 }
 
 inline Int has(const Slot& slot) { return Int(slot.present() ? 1 : 0); }

@@ -112,11 +112,6 @@ class ValueCheck {
     int64_t (*first_failure)(const Domain&, Blocks, int64_t count, uint64_t& flags);
   };
 
-  template <class V>
-  static uint64_t doubt(Number<V> number) {
-    return number.flags | (number.value == 0 ? 1 : 0);
-  }
-
   void check_struct(Scope scope) {
     for (const Field& field : scope.spec->fields) {
       Slot& slot = slot_at(*scope.frame, field.offset);
