@@ -22,6 +22,23 @@ from demo import Segments, segment_sum
 segments = Segments(start=torch.tensor([0, 1]), size=torch.tensor([1, 2]), total=3)
 print(segment_sum(segments, torch.ones(3)).tolist())
 """
+MIXED_SETUP = """
+from setuptools import setup
+from tensorpod.build import Extension
+from torch.utils.cpp_extension import BuildExtension, CppExtension
+ours = Extension("segments.yaml", ["segments_native.cpp"], package="demo")
+theirs = CppExtension("demo.other", ["other.cpp"])
+setup(ext_modules=[ours, theirs], cmdclass={"build_ext": BuildExtension})
+"""
+# Without pybind11, which is slow to compile.
+BARE_MODULE = """
+#include <Python.h>
+#define PYBIND11_MODULE(NAME, variable) PyMODINIT_FUNC PyInit_##NAME()
+PYBIND11_MODULE(NAME, unused) {
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "NAME", "NAME"};
+  return PyModule_Create(&definition);
+}
+"""
 
 
 class Environment:
@@ -172,3 +189,14 @@ def test_init_names_the_package_after_the_folder(tmp_path):
     assert main(["init", str(tmp_path / "My-Kernels")]) == 0
     assert (tmp_path / "My-Kernels" / "src" / "my_kernels" / "__init__.py").exists()
     assert "/src/my_kernels/" in (tmp_path / "My-Kernels" / ".gitignore").read_text()
+
+
+def test_an_editable_install_builds_beside_torchs_own_extensions(wheel, tmp_path):
+    environment = Environment(tmp_path / "environment", wheel)
+    environment.run("tensorpod", "init", tmp_path / "demo")
+    (tmp_path / "demo" / "setup.py").write_text(MIXED_SETUP)
+    for name in ("segments_native", "other"):
+        (tmp_path / "demo" / f"{name}.cpp").write_text(BARE_MODULE.replace("NAME", name))
+    environment.pip("install", "-e", tmp_path / "demo")
+    code = "from demo import segments, other; print(segments.native.__doc__, other.__doc__)"
+    assert environment.run("python", "-c", code) == "segments_native other\n"
