@@ -1,5 +1,6 @@
 // For each path on stdin, loads an Index and runs every CPU kernel on it with hostile arguments.
 // With --trust it skips the value rules. Buffers have their exact sizes, for the sanitizers.
+#include <cmath>
 #include <iostream>
 #include <limits>
 #include <numeric>
@@ -81,8 +82,7 @@ int64_t run_all(const Index& index) {
   std::vector<float> centroids(index.cells * 3);
   centroids_cpu(index, Centroids(centroids.data(), {index.cells, 3}));
   int64_t found = 0;
-  for (const double radius : {0.0, 0.4, 1e300, double{kInfinity}})
-    found += run_search(index, radius);
+  for (const double radius : {0.0, 0.4, 1e300, HUGE_VAL}) found += run_search(index, radius);
   return found;
 }
 
