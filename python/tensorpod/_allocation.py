@@ -1,7 +1,6 @@
 """New tensors that satisfy a field's strides and alignment. Twin of tensorpod/torch/allocate.h."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING
 from typing import Any
 
 import torch
@@ -143,12 +142,11 @@ def empty(cls: Any, device: Device, present: Sequence[str], given: Mapping[str, 
 
 def _given_value(spec: Spec, field: Field, device: Device, given: Mapping[str, Any]) -> Any:
     value = given.get(field.name, field.default)
-    if field.kind == "struct" and (value is MISSING or isinstance(value, Mapping)):
+    missing = field.name not in given and field.name not in spec.defaults
+    if field.kind == "struct" and (missing or isinstance(value, Mapping)):
         inherited = {name: given[name] for name in field.type._spec.variables if name in given}
-        return field.type.empty(
-            **{"device": device, **inherited, **({} if value is MISSING else value)}
-        )
-    if value is MISSING:
+        return field.type.empty(**{"device": device, **inherited, **({} if missing else value)})
+    if missing:
         raise ValidationError(f"{spec.name}.{field.name}: missing")
     return normalize(field, value, spec.name)
 

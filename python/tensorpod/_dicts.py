@@ -1,7 +1,6 @@
 """Structs from dicts by field name, and the dicts that files and pickles hold."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING
 from typing import Any
 
 import torch
@@ -28,9 +27,9 @@ class DictReader:
         given = self._by_field(spec, mapping, path)
         values = {}
         for field in spec.fields:
-            value = given.get(field.name, field.default)
-            if value is MISSING:
+            if field.name not in given and field.name not in spec.defaults:
                 raise ValidationError(f"{path}.{field.name}: missing")
+            value = given.get(field.name, field.default)
             if field.kind == "struct" and isinstance(value, Mapping):
                 inner = self.read(field.type._spec, value, f"{path}.{field.name}")
                 value = assemble(field.type, inner)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Mapping
 from enum import Enum, IntEnum
 from typing import Any
 
@@ -142,10 +141,10 @@ def _out_of_range(path: str, dtype: torch.dtype, number: int | float) -> Validat
     return ValidationError(f"{path}: expected {expected}, got {_describe(number)}")
 
 
-def _member(enum: type[IntEnum], value: Any, path: str) -> IntEnum:
+def _member(enum: type[IntEnum], value: Any, path: str) -> Any:
     if isinstance(value, enum):
         return value
-    members: Mapping[str, IntEnum] = enum.__members__
+    members: dict[str, Any] = enum._member_map_  # torch 2.11 can't trace __members__
     expected = f"a member of {enum.__name__} ({', '.join(members)})"
     if isinstance(value, str):
         if value in members:

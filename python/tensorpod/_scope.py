@@ -9,7 +9,7 @@ from tensorpod._errors import ValidationError
 from tensorpod._expression import ABSENT, INT64_MAX, OVERFLOW, Number, evaluate, fault_name
 from tensorpod._kinds import format_number
 from tensorpod._layout import INT32_MAX, bracketed
-from tensorpod._spec import UNKNOWN, Derive, Field, Infer, Rule, Spec, Values
+from tensorpod._spec import Derive, Field, Infer, Rule, Spec, Values
 from tensorpod._tracing import is_static, surely
 
 _NOTHING: Number = (0, ABSENT)
@@ -60,7 +60,7 @@ class Scope:
         if scope is not self:
             return _NOTHING if scope is None else scope.read(name)
         value = self.values.get(name)
-        if value is None or value is UNKNOWN:
+        if value is None or type(value) is object:  # UNKNOWN; torch 2.11 can't trace `is` here
             return _NOTHING
         field = self.spec.by_name[name]
         if field.is_enum or field.type == torch.bool:

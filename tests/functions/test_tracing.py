@@ -259,3 +259,13 @@ def test_exported_program_refuses_another_scalar(calls, layer, x):
     assert_close(module(tree_map(torch.neg, layer), x), -calls.affine(layer, x))
     with pytest.raises(ValueError, match="tree spec"):
         module(layer.replace(gain=5), x)
+
+
+def test_struct_is_allocated_inside(calls):
+    def model(keys, like):
+        counter = calls.Counter.empty(n=len(keys), bins=len(like)).replace(keys=keys)
+        counter.hits.zero_()
+        calls.count(counter.to("cpu"), [])
+        return counter.hits
+
+    assert traced(model, dynamic=True)(torch.tensor([1, 1]), torch.ones(3)).tolist() == [0, 2, 0]
