@@ -17,7 +17,7 @@ NAME_LENGTH = 100
 DTYPE_VARIABLES = 8
 DTYPE_COMBINATIONS = 256
 EXPRESSION_LENGTH = 2_000
-EXPRESSION_TERMS = 2_000  # the middle of `a < b < c` counts twice
+EXPRESSION_TERMS = 500  # the middle of `a < b < c` counts twice
 EXPRESSION_DEPTH = 64
 EXPONENT = 1_024
 

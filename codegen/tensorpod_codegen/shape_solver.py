@@ -86,6 +86,12 @@ class _Solver:
         for dim, names in self._needs.items():
             for name in names:
                 self._dependents[name].append(dim)
+        # Where a cycle may be entered. Looking at all dims each time would be quadratic.
+        self._entrances = {
+            dim: None
+            for dim, sources in self._sources.items()
+            if any(not needs & self.unknown for _, needs in sources)
+        }
         self._solvable = deque(dim for dim, names in self._needs.items() if not names)
 
     def run(self) -> None:
@@ -105,12 +111,15 @@ class _Solver:
     def _settle(self, name: str) -> None:
         self.unknown.remove(name)
         self._sources.pop(name, None)
+        self._entrances.pop(name, None)
         for position in self._readers[name]:
             self._missing[position].remove(name)
             if not self._missing[position]:
                 heapq.heappush(self._ready, position)
         for dim in self._dependents[name]:
             self._needs[dim].remove(name)
+            if dim in self._sources:
+                self._entrances[dim] = None
             if not self._needs[dim]:
                 self._solvable.append(dim)
 
@@ -143,8 +152,9 @@ class _Solver:
         rounds = 0
         while rounds <= min(len(reached), _MAX_CHAIN):
             rounds += 1
-            for dim, sources in self._sources.items():
-                for step, needs in sources:
+            following = [dim for name in reached for dim in self._dependents[name]]
+            for dim in dict.fromkeys([*self._entrances, *following]):
+                for step, needs in self._sources.get(dim, ()):
                     open_needs = needs & self.unknown
                     if not open_needs <= reached.keys():
                         continue

@@ -9,8 +9,8 @@ from tensorpod_codegen.model import Field, Struct
 from tensorpod_codegen.summaries import shape_text, summary
 
 NOTHING: tuple[str, ...] = ()
-FILES = ("files",)
-CALLERS = ("callers",)
+FILES: tuple[str, ...] = ("files",)
+CALLERS: tuple[str, ...] = ("callers",)
 BOTH = FILES + CALLERS
 
 

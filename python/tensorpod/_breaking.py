@@ -73,7 +73,7 @@ def break_rule(cls: Any, text: str) -> Broken | None:
             if not str(error).startswith(message):
                 raise
 
-    values = search(spec, judge, seed=0)
+    values = search(spec, judge, seed=0, roomy=False)
     return None if values is None else Broken(values, re.escape(message))
 
 

@@ -16,7 +16,7 @@ from tensorpod._errors import ValidationError
 from tensorpod._expression import Tree
 from tensorpod._kinds import normalize
 from tensorpod._scope import Scope
-from tensorpod._spec import Field, Spec, Values, Variable, assemble
+from tensorpod._spec import Field, Rule, Spec, Values, Variable, assemble
 
 _TRIES = 1_500
 _MAX_ELEMENTS = 1 << 22
@@ -42,7 +42,7 @@ def _example(cls: Any, present: str, seed: int) -> Any:
 
 
 def search(
-    spec: Spec, judge: Callable[[Values], object], seed: int, present: str = ""
+    spec: Spec, judge: Callable[[Values], object], seed: int, present: str = "", roomy: bool = True
 ) -> Values | None:
     """Values that `judge` doesn't refuse. Each refusal redraws something that its message names."""
     draft = _Draft(spec, seed, present)
@@ -52,7 +52,7 @@ def search(
             judge(values)
         except ValidationError as error:
             # Tensors with an extent of 0 or 1 can be broken in fewer ways, so they come last.
-            draft.redraw(str(error), degenerate=attempt > _TRIES // 10)
+            draft.redraw(str(error), degenerate=not roomy or attempt > _TRIES // 2)
         else:
             return values
     return None
@@ -64,7 +64,7 @@ def zeros(field: Field, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Ten
     if min(shape, default=0) < 0 or elements > _MAX_ELEMENTS:
         raise ValidationError(f"{field.name}: {field.shape_text} is negative or too large")
     tensor = allocate(field, shape, dtype, "cpu")
-    tensor.untyped_storage().fill_(0)
+    torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).zero_()  # gaps too
     return tensor
 
 
@@ -98,10 +98,20 @@ class _Draft:
         self._sources: dict[str, set[str]] = {}  # the words that a derived value depends on
         self._degenerate = False
         self._shown: list[int] = []
+        self._rules = [step.text for step in spec.steps if isinstance(step, Rule)]
+        self._best: tuple[int, str, dict[str, Any]] = (0, "", {})
 
     def redraw(self, message: str, degenerate: bool) -> None:
         self._degenerate = degenerate
-        self._shown = [int(number) for number in re.findall(r"=(\d+)\b", message)]
+        # Rules are checked in order, so failing at an earlier one is a step back: mostly undo it.
+        failed = (i for i, rule in enumerate(self._rules) if f'rule "{rule}"' in message)
+        progress = next(failed, self._best[0])
+        if progress < self._best[0] and self._random.random() < 0.95:
+            progress, message, self._choices = self._best
+        self._best = (progress, message, dict(self._choices))
+        # An equation is solved by combining the numbers in it.
+        shown = sorted({int(number) for number in re.findall(r"\b\d+\b", message)})[:8]
+        self._shown = [c for a in shown for b in shown for c in (a, a + b, abs(a - b), a * b)]
         words = set(re.findall(r"\w+", message))
         while more := set().union(*(self._sources.get(word, ()) for word in words)) - words:
             words |= more
@@ -146,7 +156,9 @@ class _Draft:
         if self._degenerate and self._random.random() < 0.25:
             return self._random.choice((0, 1, -1, -self._random.choice(self._constants)))
         number = self._random.choice(self._random.choice(pools))
-        return self._random.choice((number, number, number, number + 1, number - 1, 2 * number))
+        return number + self._random.choice(
+            (0, 0, 0, 1, -1, number, self._random.choice(self._constants))
+        )
 
     def _extent(self) -> int:
         return max(int(min(abs(self._number()), _MAX_ELEMENTS)), 0 if self._degenerate else 2)

@@ -55,7 +55,7 @@ def test_ruff_passes(folder):
 
 def test_mypy_refuses_wrong_uses_and_nothing_else(folder):
     (folder / "use.py").write_text(USE)
-    options = ["--strict", "--follow-imports=silent", f"--cache-dir={toolchain.BUILD / 'mypy'}"]
+    options = ["--strict", f"--cache-dir={toolchain.BUILD / 'mypy'}"]
     packages = os.pathsep.join(str(toolchain.ROOT / part) for part in ("python", "codegen"))
     done = subprocess.run(
         [sys.executable, "-m", "mypy", *options, "."],
@@ -66,4 +66,6 @@ def test_mypy_refuses_wrong_uses_and_nothing_else(folder):
         check=False,
     )
     wrong = {f"use.py:{i}" for i, line in enumerate(USE.split("\n"), 1) if line.endswith("wrong")}
-    assert set(re.findall(r"^(\S+): error", done.stdout, re.MULTILINE)) == wrong, done.stdout
+    assert set(re.findall(r"^(\w+\.py:\d+): error", done.stdout, re.MULTILINE)) == wrong, (
+        done.stdout
+    )

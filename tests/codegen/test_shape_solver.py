@@ -18,7 +18,11 @@ def build(cls, **sizes):
 
 @pytest.mark.parametrize(
     "fields",
-    itertools.permutations(["x: float[b * t + 1]", "y: float[t + 1]", "z: float[b // 2] optional"]),
+    list(
+        itertools.permutations(
+            ["x: float[b * t + 1]", "y: float[t + 1]", "z: float[b // 2] optional"]
+        )
+    ),
 )
 def test_the_order_of_fields_does_not_matter(module_of, fields):
     struct = build(module_of(schema(fields)).S, x=13, y=4, z=2)
