@@ -1,4 +1,4 @@
-"""Loading a file in C++ and reading every byte, against libtorch's pickle_load."""
+"""Loading a struct in C++, value rules included, and reading every byte, against pickle_load."""
 
 import os
 import subprocess
@@ -9,7 +9,9 @@ import torch
 from torch.utils import cpp_extension
 
 from harness import BUILD, ROOT, print_table
+from tensorpod._generate import generate
 
+SOURCES = Path(__file__).parent / "values"
 ROUNDS = 5
 # By title: the program's route and the number of threads.
 CASES = {
@@ -21,9 +23,16 @@ CASES = {
 
 
 def build() -> Path:
-    BUILD.mkdir(parents=True, exist_ok=True)
-    program = BUILD / "files"
-    command = ["c++", "-std=c++20", "-O3", str(Path(__file__).with_suffix(".cpp"))]
+    generate(SOURCES / "ranges.yaml", BUILD / "files")
+    program = BUILD / "files" / "load"
+    command = [
+        "c++",
+        "-std=c++20",
+        "-O3",
+        "-fopenmp",
+        str(SOURCES / "load.cpp"),
+        f"-I{program.parent}",
+    ]
     command += ["-o", str(program), f"-I{ROOT / 'csrc' / 'include'}"]
     command += [f"-isystem{path}" for path in cpp_extension.include_paths()]
     for path in cpp_extension.library_paths():
@@ -36,7 +45,7 @@ def write_file(path: Path, megabytes: int) -> int:
     """Save two int64 tensors, and return the sum of their elements."""
     count = megabytes * 10**6 // 16
     tensors = {"start": torch.arange(count), "size": torch.ones(count, dtype=torch.int64)}
-    torch.save(tensors, path)
+    torch.save({**tensors, "total": count}, path)
     return sum(int(tensor.sum()) for tensor in tensors.values())
 
 

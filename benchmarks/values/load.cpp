@@ -1,7 +1,6 @@
-// files ROUTE PATH: loads a file of int64 tensors, reads every byte, and prints the seconds taken,
+// load ROUTE PATH: loads a file of int64 tensors, reads every byte, and prints the seconds taken,
 // the growth of the peak resident memory in bytes, and the sum of the elements.
 #include <ATen/core/ivalue.h>
-#include <tensorpod/archive/read.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
 #include <chrono>
@@ -10,6 +9,8 @@
 #include <iterator>
 #include <numeric>
 
+#include "ranges_torch.h"
+
 namespace {
 
 std::vector<at::Tensor> load_with_libtorch(const std::string& path) {
@@ -17,17 +18,14 @@ std::vector<at::Tensor> load_with_libtorch(const std::string& path) {
   const std::vector<char> bytes(std::istreambuf_iterator<char>(file), {});
   std::vector<at::Tensor> tensors;
   for (const auto& entry : torch::jit::pickle_load(bytes).toGenericDict()) {
-    tensors.push_back(entry.value().toTensor());
+    if (entry.value().isTensor()) tensors.push_back(entry.value().toTensor());
   }
   return tensors;
 }
 
 std::vector<at::Tensor> load_with_tensorpod(const std::string& path, bool mmap) {
-  std::vector<at::Tensor> tensors;
-  for (const auto& item : tensorpod::detail::read_archive(path, mmap).items) {
-    tensors.push_back(item.tensor);
-  }
-  return tensors;
+  const auto ranges = pods::ranges::RangesTensors::load(path, {.mmap = mmap});
+  return {ranges.start, ranges.size};
 }
 
 long long status_bytes(const std::string& key) {
