@@ -101,12 +101,10 @@ def _redispatch(operator: Any, keys: Any, lists: Sequence[Any]) -> Any:
 
 
 def _record(node: Any, call: tuple[Any, ...], tensors: list[Tensor]) -> Any:
-    """The dispatcher visits each torch.func transform in turn, so a node serves one level."""
-    apply = super(torch.autograd.Function, node).apply
     if not _are_functorch_transforms_active():
-        return apply(call, *tensors)
+        return node.apply(call, *tensors)
     with enable_single_level_autograd_function():
-        return apply(call, *tensors)
+        return node.apply(call, *tensors)
 
 
 def _below_node(below: Callable[..., Any], keys: Any, *lists: Any) -> Any:
@@ -117,7 +115,13 @@ def _below_node(below: Callable[..., Any], keys: Any, *lists: Any) -> Any:
         return below(keys, lists)
 
 
-class _Forward(torch.autograd.Function):
+class _Node(torch.autograd.function._SingleLevelFunction):
+    """The dispatcher visits each torch.func transform in turn, so a node serves one level."""
+
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+
+class _Forward(_Node):
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor) -> Any:
         ctx.autograd, keys, ctx.numbers, ctx.targets = call
@@ -139,7 +143,7 @@ class _Forward(torch.autograd.Function):
         return None, *gradients
 
 
-class _Backward(torch.autograd.Function):
+class _Backward(_Node):
     """Lets create_graph=True pass, and raises only if this part of the graph is used."""
 
     @staticmethod

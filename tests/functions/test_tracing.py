@@ -269,3 +269,10 @@ def test_struct_is_allocated_inside(calls):
         return counter.hits
 
     assert traced(model, dynamic=True)(torch.tensor([1, 1]), torch.ones(3)).tolist() == [0, 2, 0]
+
+
+def test_compiled_autograd(calls, layer, x):
+    loss = calls.affine(layer, x.requires_grad_()).sum()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: loss.backward(), backend="aot_eager")()
+    assert_close(x.grad, 2 * layer.weight)
