@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import BUILD, interleave, print_table
 from torch.utils import cpp_extension
 
 import tensorpod
+from harness import BUILD, interleave, print_table
 
 SOURCES = Path(__file__).parent / "crossing"
 NAMES = [f"f{i}" for i in range(20)]

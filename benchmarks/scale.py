@@ -1,4 +1,4 @@
-"""How generating, compiling and calling grow with the number of fields, and what a binding costs."""
+"""How generating, compiling and calling grow with the number of fields."""
 
 import importlib
 import resource
@@ -21,7 +21,9 @@ BINDING = """\
 #include "{name}_pybind.h"
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{
   m.def("empty", [] {{}});
-  m.def("borrow", [](const pods::{name}::Wide& pod) {{ asm volatile("" : : "r"(&pod) : "memory"); }});
+  m.def("borrow", [](const pods::{name}::Wide& pod) {{
+    asm volatile("" : : "r"(&pod) : "memory");
+  }});
 }}
 """
 

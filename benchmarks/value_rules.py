@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import interleave, print_table
 
 import tensorpod
+from harness import interleave, print_table
 
 SOURCES = Path(__file__).parent / "values"
 
@@ -16,7 +16,8 @@ def cases(module: Any, n: int) -> dict[str, tuple[Any, str]]:
     return {
         "`0 <= start`, `0 <= size`, `start + size <= total`": (
             module.Ranges(start=torch.arange(n), size=torch.ones(n, dtype=torch.int64), total=n),
-            "bool((s.start >= 0).all() and (s.size >= 0).all() and (s.start + s.size <= s.total).all())",
+            "bool((s.start >= 0).all() and (s.size >= 0).all() and (s.start + s.size <= "
+            "s.total).all())",
         ),
         "`0 <= index < rows`, `finite(weight)`, 32-bit": (
             module.Indices(index=torch.arange(n, dtype=torch.int32), weight=torch.rand(n), rows=n),
@@ -24,7 +25,8 @@ def cases(module: Any, n: int) -> dict[str, tuple[Any, str]]:
         ),
         "`sorted(offsets)` and both ends": (
             module.Offsets(offsets=torch.arange(n + 1), total=n),
-            "bool(s.offsets[0] == 0 and (s.offsets[:-1] <= s.offsets[1:]).all() and s.offsets[-1] <= s.total)",
+            "bool(s.offsets[0] == 0 and (s.offsets[:-1] <= s.offsets[1:]).all() and "
+            "s.offsets[-1] <= s.total)",
         ),
     }
 

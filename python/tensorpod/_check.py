@@ -57,10 +57,11 @@ class Check:
         """A shortcut for the commonest tensors. Whatever it doubts goes through _tensor()."""
         if type(tensor) not in _PLAIN_TYPES:
             return False
-        dtype, size = tensor.dtype, tensor.itemsize
+        dtype: torch.dtype = tensor.dtype
+        size = dtype.itemsize
         try:
             fine = (
-                dtype is (field.type if type(field.type) is torch.dtype else self._variable(field))
+                dtype == (field.type if type(field.type) is torch.dtype else self._variable(field))
                 and len(tensor.shape) == len(field.shape)
                 and tensor.is_contiguous()
                 and not (tensor.is_neg() or (dtype.is_complex and tensor.is_conj()))
@@ -136,7 +137,9 @@ class Check:
             return ""
         else:
             expected = f"{self.device[0]} (set by {self.device[1]})"
-        return f"expected device {expected}, got {device}{COERCE * (not field.mutable)}"
+        # A meta tensor has no data to move.
+        curable = not field.mutable and "meta" not in (device.type, expected[:4])
+        return f"expected device {expected}, got {device}{COERCE * curable}"
 
 
 def _why_wrong_rank(field: Field, tensor: torch.Tensor) -> str:

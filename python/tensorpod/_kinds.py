@@ -75,7 +75,8 @@ def _struct(spec: Spec, value: Any, path: str) -> Any:
         raise wrong_kind(path, spec.name, value)
     if other.fingerprint != spec.fingerprint:
         raise SchemaMismatchError(
-            f"{path}: this {spec.name} has fingerprint {other.fingerprint}, but the code that takes "
+            f"{path}: this {spec.name} has fingerprint {other.fingerprint}, but the code "
+            "that takes "
             f"it was generated for {spec.fingerprint}; regenerate and rebuild from one schema"
         )
     return value

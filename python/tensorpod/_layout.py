@@ -108,7 +108,8 @@ def why_misaligned(field: Field, tensor: torch.Tensor) -> str:
     start = tensor.storage_offset() * tensor.itemsize if tensor.is_meta else address(tensor)
     if excess := start % align:
         got = f"one that is {excess} past a multiple"
-        return f"expected an address aligned to {align} bytes, got {got}{_remedy(field, '; call clone()')}"
+        remedy = _remedy(field, "; call clone()")
+        return f"expected an address aligned to {align} bytes, got {got}{remedy}"
     for axis, fixed in enumerate(field.strides or ()):
         step = tensor.stride(axis) * tensor.itemsize
         if fixed is None and tensor.shape[axis] > 1 and step % align:

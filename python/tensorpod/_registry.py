@@ -50,7 +50,8 @@ def class_for(name: str, fingerprint: str, module: str, extension: str) -> Any:
     if not matches:
         raise SchemaMismatchError(
             f"{name}: the extension was built for fingerprint {fingerprint}, but the Python class "
-            f"has {_generated[name][-1][0]._spec.fingerprint}; regenerate and rebuild from one schema"
+            f"has {_generated[name][-1][0]._spec.fingerprint}; regenerate and rebuild from "
+            "one schema"
         )
     here = os.path.realpath(extension)
     return max(reversed(matches), key=lambda match: len(os.path.commonpath([here, match[1]])))[0]

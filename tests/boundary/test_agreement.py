@@ -169,7 +169,8 @@ def int32(size):
     [
         (
             {"segments": segments(size=torch.ones(3).long())},
-            "Mixed.segments.size: expected shape [n] = [4] (n is set by Mixed.segments.start), got [3]",
+            "Mixed.segments.size: expected shape [n] = [4] (n is set by "
+            "Mixed.segments.start), got [3]",
         ),
         (
             {"segments": segments(size=torch.tensor([2, 1, 4, 5]))},
@@ -187,11 +188,13 @@ def int32(size):
         ),
         (
             {"per_batch": torch.ones(2, 2)},
-            "Mixed.per_batch: expected shape [batch..., 2] = [2, 1, 2] (batch is set by Mixed.values), got [2, 2]",
+            "Mixed.per_batch: expected shape [batch..., 2] = [2, 1, 2] (batch is set by "
+            "Mixed.values), got [2, 2]",
         ),
         (
             {"images": [torch.zeros(1, 1, n, dtype=torch.uint8) for n in (6, 6, 5)]},
-            "Mixed.images[2]: expected shape [_, _, c] = [_, _, 6] (c is set by Mixed.values), got [1, 1, 5]",
+            "Mixed.images[2]: expected shape [_, _, c] = [_, _, 6] (c is set by "
+            "Mixed.values), got [1, 1, 5]",
         ),
         (
             {"images": [torch.full((1, 1, 6), n, dtype=torch.uint8) for n in (0, 200)]},
@@ -199,7 +202,8 @@ def int32(size):
         ),
         (
             {"bags": int32(8), "tables": int32(3)},
-            "Mixed.bags: expected an extent b * t + 1 (t is set by Mixed.tables), got 8, which makes b a fraction",
+            "Mixed.bags: expected an extent b * t + 1 (t is set by Mixed.tables), got 8, "
+            "which makes b a fraction",
         ),
         ({"bags": int32(1), "tables": int32(0)}, 'Mixed.bags: "b * t + 1" does not determine b'),
         ({"bags": int32(7)}, 'Mixed.bags: "b * t + 1" does not determine b'),

@@ -45,7 +45,8 @@ def test_wrong_keywords_are_type_errors(pure):
 
 def test_repr_shows_dtypes_and_shapes(pure):
     assert repr(pure.Segments(**segments(mode="mean"))) == (
-        "Segments(start=int64[4], size=int64[4], total=9, weights=None, hits=int32[5, 3], mode=Reduce.mean)"
+        "Segments(start=int64[4], size=int64[4], total=9, weights=None, hits=int32[5, 3], "
+        "mode=Reduce.mean)"
     )
 
 

@@ -30,9 +30,22 @@ def test_the_pod_holds_what_the_struct_holds(pods, native):
         modes=("sum", "max"),
     )
     expected = {
-        **{"batch": 2, "c": 6, "b": 3, "t": 2, "n": 4, "per_head": 3, "is_wide": True},
-        **{"has_spare": False, "seed": 2**64 - 1, "scale": 0.5, "tiny": 0.25, "phase": 1.0},
-        **{"window": 4, "mode": -1, "is_cpu": True, "images": [padded.flatten().tolist(), []]},
+        "batch": 2,
+        "c": 6,
+        "b": 3,
+        "t": 2,
+        "n": 4,
+        "per_head": 3,
+        "is_wide": True,
+        "has_spare": False,
+        "seed": 2**64 - 1,
+        "scale": 0.5,
+        "tiny": 0.25,
+        "phase": 1.0,
+        "window": 4,
+        "mode": -1,
+        "is_cpu": True,
+        "images": [padded.flatten().tolist(), []],
     }
     assert native.describe(fields) == expected
     assert native.describe(pods.Mixed.from_dict(fields)) == expected
@@ -183,7 +196,10 @@ for binding, given in [("nothing", struct), ("borrow", struct), ("keep", struct)
 
 def test_values_are_checked_at_each_call_only_on_request(pods, native):
     assert verdict(native.borrow, segments(total=8)) == "valid"
-    code = "for f in ('borrow', 'itemsize'): print(verdict(getattr(boundary.native, f), segments(total=8)))"
+    code = """
+for binding in (boundary.native.borrow, boundary.native.itemsize):
+    print(verdict(binding, segments(total=8)))
+"""
     output = in_fresh_python(pods, code, TENSORPOD_CHECK_VALUES="1")
     assert (
         output
@@ -206,7 +222,8 @@ import pytest, boundary
 from boundary_cases import *
 native, outer = boundary.native, boundary.Mixed.from_dict(mixed())
 for call in (lambda: native.borrow(outer.segments), lambda: native.keep(segments()),
-             lambda: native.describe(outer), lambda: native.describe(mixed(segments=outer.segments))):
+             lambda: native.describe(outer),
+             lambda: native.describe(mixed(segments=outer.segments))):
     with pytest.raises(tensorpod.SchemaMismatchError, match="rebuild"):
         call()
 print(native.read(boundary.Probe(flat=torch.ones(1))))
