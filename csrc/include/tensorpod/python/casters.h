@@ -44,10 +44,8 @@ class PodCaster {
   PodCaster() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the frame
 
   // pybind11 moves a caster only in py::cast(), whose result may outlive it.
-  PodCaster(PodCaster&& other)
-      : pod_(other.pod_) {  // NOLINT(performance-noexcept-move-constructor)
-    other.keep_for_call();
-  }
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): outside a call, pybind11 must throw
+  PodCaster(PodCaster&& other) noexcept(false) : pod_(other.pod_) { other.keep_for_call(); }
 
   bool load(pybind11::handle object, bool /*convert*/) {
     using S = Schema<Owner>;

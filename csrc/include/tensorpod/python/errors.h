@@ -33,6 +33,7 @@ TENSORPOD_COLD inline void translate(
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it fails only where pybind11 itself can't start
 TENSORPOD_COLD inline bool register_translator() noexcept {
   static bool registered = false;
   if (!registered && Py_IsInitialized() != 0 && PyGILState_Check() != 0) {

@@ -22,7 +22,7 @@ inline void check_loose_tensor(const char* name, int64_t position, const at::Ten
   TORCH_CHECK(shape.size() <= kMaxRank, "a view of a tensor has at most ", kMaxRank, " axes");
   // Declared writable so that no message recommends tensorpod.coerce, which needs a schema.
   Field field{
-      .rank = static_cast<int8_t>(shape.size()), .writable = true, .strided = strides != nullptr};
+      .rank = static_cast<int16_t>(shape.size()), .writable = true, .strided = strides != nullptr};
   c10::DimVector expected(shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] < 0) expected[axis] = kAnyExtent;

@@ -163,6 +163,7 @@ auto power(Number<A> base, Number<B> exponent) {
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator
 #define TENSORPOD_COMPARISON(op)                                                       \
   template <class A, class B>                                                          \
   Int operator op(Number<A> a, Number<B> b) {                                          \
@@ -176,6 +177,7 @@ TENSORPOD_COMPARISON(<=)
 TENSORPOD_COMPARISON(>)
 TENSORPOD_COMPARISON(>=)
 #undef TENSORPOD_COMPARISON
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <class A, class B>
 auto either(bool first, Number<A> a, Number<B> b, uint64_t flags) {

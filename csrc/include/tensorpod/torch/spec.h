@@ -82,8 +82,8 @@ struct Field {
   const EnumSpec* enumeration = nullptr;
   const Spec* nested = nullptr;
   const char* text = "";  // the shape, or a derived value's expression
-  int8_t rank = 0;        // `name...` counts as one axis
-  int8_t variadic = -1;   // the position of `name...`
+  int16_t rank = 0;       // `name...` counts as one axis
+  int16_t variadic = -1;  // the position of `name...`
   Place place = Place::any;
   bool optional = false;
   bool writable = false;

@@ -217,7 +217,7 @@ class ValueCheck {
 };
 
 // Whether every call into C++ checks values too.
-inline const bool kAlwaysCheckValues = [] {
+inline const bool kAlwaysCheckValues = []() noexcept {
   const char* setting = std::getenv("TENSORPOD_CHECK_VALUES");
   return setting != nullptr && std::string_view(setting) == "1";
 }();
