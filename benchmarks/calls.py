@@ -21,7 +21,7 @@ def by_hand(name: str, *more_sources: Path, includes: tuple[Path, ...] = ()) -> 
     return cpp_extension.load(
         name,
         [str(source) for source in (SOURCES / f"{name}.cpp", *more_sources)],
-        extra_cflags=["-O2", "-DNDEBUG", "-fvisibility=hidden", "-fno-strict-aliasing"],
+        extra_cflags=["-O2", "-fvisibility=hidden", "-fno-strict-aliasing"],
         extra_include_paths=list(map(str, includes)),
         build_directory=str(BUILD / name),
     )

@@ -12,10 +12,14 @@ namespace detail {
 
 template <>
 struct type_caster<::voxels::Index>
-    : tensorpod::detail::PodCaster<::voxels::Index, ::voxels::IndexTensors> {};
+    : tensorpod::detail::PodCaster<::voxels::Index, ::voxels::IndexTensors> {
+  type_caster() {}  // The default one would zero the frame at each call.
+};
 template <>
 struct type_caster<tensorpod::ReadOnly<::voxels::Index>>
-    : tensorpod::detail::PodCaster<tensorpod::ReadOnly<::voxels::Index>, ::voxels::IndexTensors> {};
+    : tensorpod::detail::PodCaster<tensorpod::ReadOnly<::voxels::Index>, ::voxels::IndexTensors> {
+  type_caster() {}  // The default one would zero the frame at each call.
+};
 template <>
 struct type_caster<::voxels::IndexTensors> : tensorpod::detail::OwnerCaster<::voxels::IndexTensors> {};
 

@@ -12,10 +12,14 @@ namespace detail {
 
 template <>
 struct type_caster<::rays::RaySegments>
-    : tensorpod::detail::PodCaster<::rays::RaySegments, ::rays::RaySegmentsTensors> {};
+    : tensorpod::detail::PodCaster<::rays::RaySegments, ::rays::RaySegmentsTensors> {
+  type_caster() {}  // The default one would zero the frame at each call.
+};
 template <>
 struct type_caster<tensorpod::ReadOnly<::rays::RaySegments>>
-    : tensorpod::detail::PodCaster<tensorpod::ReadOnly<::rays::RaySegments>, ::rays::RaySegmentsTensors> {};
+    : tensorpod::detail::PodCaster<tensorpod::ReadOnly<::rays::RaySegments>, ::rays::RaySegmentsTensors> {
+  type_caster() {}  // The default one would zero the frame at each call.
+};
 template <>
 struct type_caster<::rays::RaySegmentsTensors> : tensorpod::detail::OwnerCaster<::rays::RaySegmentsTensors> {};
 

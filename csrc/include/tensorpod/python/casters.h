@@ -43,9 +43,10 @@ class PodCaster {
 
   PodCaster() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the frame
 
-  // pybind11 moves a caster only in py::cast(), whose result may outlive it.
-  // NOLINTNEXTLINE(performance-noexcept-move-constructor): outside a call, pybind11 must throw
-  PodCaster(PodCaster&& other) noexcept(false) : pod_(other.pod_) { other.keep_for_call(); }
+  // pybind11 moves a caster only in py::cast(), which then moves the POD out. Outside a call
+  // nothing can keep the tensors alive, and that is where it throws.
+  PodCaster(PodCaster&& other) noexcept
+      : pod_(other.pod_), is_orphan_(!other.try_to_keep_for_call()) {}
 
   bool load(pybind11::handle object, bool /*convert*/) {
     using S = Schema<Owner>;
@@ -67,6 +68,7 @@ class PodCaster {
   // A POD that is moved out, as into a std::optional or std::vector, outlives this caster. Only a
   // binding's own arguments are moved without the GIL, and their casters last for the call.
   operator Pod&&() && {
+    if (is_orphan_) throw pybind11::cast_error("a POD can be borrowed only during a call");
     if (PyGILState_Check() != 0) keep_for_call();
     return std::move(pod_);
   }
@@ -81,6 +83,13 @@ class PodCaster {
   }
 
  private:
+  bool try_to_keep_for_call() noexcept try {
+    keep_for_call();
+    return true;
+  } catch (...) {
+    return false;
+  }
+
   void keep_for_call() {
     crossing_.input.keep_for_call();
     if constexpr (Schema<Owner>::spec.has_lists) {
@@ -94,6 +103,7 @@ class PodCaster {
   PythonCrossing<Owner> crossing_;
   bool loaded_ = false;
   Pod pod_;
+  bool is_orphan_ = false;
 };
 
 template <class Owner>

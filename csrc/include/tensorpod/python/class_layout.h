@@ -23,10 +23,10 @@ struct ClassLayout {
   bool has_nested = false;
 };
 
-inline uint64_t quick_mask = 0;
+inline constinit Shortcut initial_shortcut;
 
 TENSORPOD_COLD inline void prepare_module() {
-  if (quick_mask == 0) quick_mask = QuickTensor::find_mask();
+  if (initial_shortcut.foreign_keys == 0) initial_shortcut = QuickTensor::find_shortcut();
   register_translator();
   require_known_layout();
 }

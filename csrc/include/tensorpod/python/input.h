@@ -19,7 +19,9 @@ class PythonInput final : public Source {
  public:
   // `room` has a place for each slot of the frame.
   PythonInput(Check& check, PyObject** room)
-      : check_(check), reader_(*this, check), first_(room), next_(room) {}
+      : check_(check), reader_(*this, check), first_(room), next_(room) {
+    check.shortcut() = initial_shortcut;
+  }
   PythonInput(const PythonInput&) = delete;
   PythonInput& operator=(const PythonInput&) = delete;
 
@@ -42,7 +44,7 @@ class PythonInput final : public Source {
   }
 
   // The same for the outermost struct, with the loop over its fields unrolled. That makes each
-  // field's dtype, rank and offset constants, and takes a third off the call.
+  // field's dtype, rank and offset constants, and takes a fifth off the call.
   template <const Spec& spec>
   bool read_root(PyObject* object, Slot& frame) {
     if constexpr (spec.fields.size() <= kMaxUnrolled) {
@@ -57,7 +59,7 @@ class PythonInput final : public Source {
   // A function's argument.
   void read_field(const Field& field, PyObject* object, Slot& slot) {
     *next_++ = Py_NewRef(object);
-    read_held(field, object, slot, max_numel(*check_.root().spec));
+    read_held(field, object, slot, check_.shortcut(), max_numel(*check_.root().spec));
   }
 
   void check_claims() const { reader_.check_claims(); }
@@ -78,11 +80,14 @@ class PythonInput final : public Source {
   static uint64_t max_numel(const Spec& spec) { return spec.index32 ? INT32_MAX : INT64_MAX; }
 
   [[gnu::always_inline]] void read_held(const Field& field, PyObject* object, Slot& slot,
-                                        uint64_t max_numel) {
+                                        Shortcut& shortcut, uint64_t max_numel,
+                                        bool is_first = false) {
     if (C10_LIKELY(field.kind == Kind::tensor && is_exact_tensor(object))) {
-      check_.admit_early(field, slot, unwrap(object).unsafeGetTensorImpl(), quick_mask, max_numel);
+      check_.admit_early(field, slot, unwrap(object).unsafeGetTensorImpl(), shortcut, max_numel,
+                         is_first);
     } else {
       read_other(field, object, slot);
+      shortcut = check_.shortcut();
     }
   }
 
@@ -95,7 +100,9 @@ class PythonInput final : public Source {
     PyObject** const held = next_;
     (hold(spec, instance, offsets, I, held, frame), ...);
     next_ += sizeof...(I);
-    (read_held(spec.fields[I], held[I], slot_at(frame, spec.fields[I].offset), max_numel(spec)),
+    Shortcut shortcut = check_.shortcut();
+    (read_held(spec.fields[I], held[I], slot_at(frame, spec.fields[I].offset), shortcut,
+               max_numel(spec), I == 0),
      ...);
     note_if_all_admitted(spec, layout, frame);
   }
@@ -129,7 +136,7 @@ class PythonInput final : public Source {
     next_ += count;
     const uint64_t limit = max_numel(spec);
     for (const Field& field : spec.fields)
-      read_held(field, *held++, slot_at(frame, field.offset), limit);
+      read_held(field, *held++, slot_at(frame, field.offset), check_.shortcut(), limit);
     note_if_all_admitted(spec, layout, frame);
   }
 

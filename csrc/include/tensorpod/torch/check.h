@@ -34,7 +34,7 @@ inline constexpr int kLength = INT32_MAX;  // in place of an axis: the length of
 
 class Check {
  public:
-  Check(const Spec& spec, Slot& frame) : root_{&spec, &frame}, scope_(root_) {
+  [[gnu::flatten]] Check(const Spec& spec, Slot& frame) : root_{&spec, &frame}, scope_(root_) {
     std::fill_n(dtypes_, kMaxVariables, c10::ScalarType::Undefined);
   }
 
@@ -64,22 +64,31 @@ class Check {
 
   // Admits a tensor as it is read, which saves a pass over the frame. It never throws: the first
   // doubt ends it, and run() takes over from that field, so errors keep their order.
-  // `mask` is QuickTensor's.
+  // `shortcut` is the caller's copy of shortcut(), and is kept current.
   [[gnu::always_inline]] void admit_early(const Field& field, Slot& slot, c10::TensorImpl* impl,
-                                          uint64_t mask, uint64_t max_numel) {
-    const uint64_t pattern = patterns_[static_cast<int>(field.place)];
+                                          Shortcut& shortcut, uint64_t max_numel, bool is_first) {
     const c10::ScalarType dtype =
         field.variable == nullptr ? field.dtype : dtypes_[field.variable->index];
+    // The first tensor may be anywhere, and is tried as one on the CPU.
+    const bool sets_device = is_first && field.place == Place::any;
+    const Place place = sets_device ? Place::cpu : field.place;
     slot.tensor = impl;
-    if (C10_UNLIKELY(!QuickTensor(impl).passes(field, slot, mask, pattern, dtype, max_numel))) {
-      admit_early_in_general(field, slot, mask, max_numel == INT32_MAX);
+    if (C10_UNLIKELY(!QuickTensor(impl).passes(field, slot, shortcut, place, dtype, max_numel))) {
+      admit_early_in_general(field, slot, max_numel == INT32_MAX);
+      shortcut = shortcut_;
+    } else if (sets_device) {
+      constexpr int kAny = static_cast<int>(Place::any), kCpu = static_cast<int>(Place::cpu);
+      device_origin_ = &slot;
+      shortcut_.patterns[kAny] = shortcut.patterns[kAny] = shortcut.patterns[kCpu];
     }
   }
+
+  Shortcut& shortcut() { return shortcut_; }
 
   // For whoever puts a tensor into the frame in another way.
   void end_early_admission() {
     is_early_ = false;
-    std::fill_n(patterns_, 3, QuickTensor::kNoMatch);
+    shortcut_ = {};
   }
 
   bool is_early() const { return is_early_; }
@@ -209,7 +218,7 @@ class Check {
   }
 
   [[gnu::noinline, gnu::flatten]] void admit_early_in_general(const Field& field, Slot& slot,
-                                                              uint64_t mask, bool index32) {
+                                                              bool index32) {
     const TensorRef tensor(slot.tensor);
     slot.set_tensor(slot.tensor);
     if (!is_early_) return;
@@ -217,7 +226,8 @@ class Check {
       slot.field = nullptr;
       return end_early_admission();
     }
-    patterns_[static_cast<int>(field.place)] = QuickTensor(slot.tensor).pattern(mask);
+    shortcut_.patterns[static_cast<int>(field.place)] =
+        QuickTensor(slot.tensor).pattern(shortcut_.mask);
   }
 
   [[gnu::noinline]] void admit_other(const Field& field, Slot& slot, bool index32) {
@@ -450,8 +460,7 @@ class Check {
   c10::Device device_{c10::kCPU};
   c10::Device target_{c10::kCPU};
   bool is_early_ = true;
-  // By Place, once a tensor there has passed the general check.
-  uint64_t patterns_[3] = {QuickTensor::kNoMatch, QuickTensor::kNoMatch, QuickTensor::kNoMatch};
+  Shortcut shortcut_;  // It learns a device once a tensor there has passed the general check.
   const Slot* device_origin_ = nullptr;
   const Slot* declared_cuda_ = nullptr;
   const char* chooser_ = "";

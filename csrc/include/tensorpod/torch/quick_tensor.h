@@ -12,17 +12,24 @@
 
 namespace tensorpod::detail {
 
+// What QuickTensor compares with. Passed by value, so that it stays in registers across fields.
+struct Shortcut {
+  static constexpr uint64_t kNoMatch = ~uint64_t{0};
+
+  uint64_t foreign_keys = 0;
+  uint64_t mask = 0;
+  uint64_t patterns[3] = {kNoMatch, kNoMatch, kNoMatch};  // by Place
+};
+
 // Reads TensorImpl's members directly. Its accessors each test for a subclass, which the dispatch
 // keys rule out here.
 class QuickTensor {
  public:
-  static constexpr uint64_t kNoMatch = ~uint64_t{0};
-
   explicit QuickTensor(c10::TensorImpl* impl) : impl_(impl) {}
 
   // The dtype, the device and the contiguity bit lie in one word. This finds its bits that count.
-  // It gives 0, which turns the shortcut off, with a torch that keeps them elsewhere.
-  TENSORPOD_COLD static uint64_t find_mask() {
+  // With a torch that keeps them elsewhere, nothing matches.
+  TENSORPOD_COLD static Shortcut find_shortcut() {
     const at::TensorBase dense = at::detail::empty_strided_cpu({2, 2}, {2, 1}, at::kByte);
     const at::TensorBase transposed = at::detail::empty_strided_cpu({2, 2}, {1, 2}, at::kByte);
     const QuickTensor probe(dense.unsafeGetTensorImpl());
@@ -30,23 +37,25 @@ class QuickTensor {
     const auto* device = reinterpret_cast<const char*>(&(probe.impl_->*&Members::device_opt_));
     const bool known = std::endian::native == std::endian::little && device == probe.start() + 2 &&
                        std::has_single_bit(contiguous) && (probe.word() & contiguous) != 0;
-    return known ? contiguous | 0xffffffff : 0;
+    Shortcut shortcut{~(TensorRef::kPlainCpu | TensorRef::kPlainCuda).raw_repr(),
+                      known ? contiguous | 0xffffffff : 0};
+    shortcut.patterns[static_cast<int>(Place::cpu)] = probe.pattern(shortcut.mask);
+    return shortcut;
   }
 
   // What a contiguous tensor on this one's device matches, whatever its dtype.
   uint64_t pattern(uint64_t mask) const {
-    return mask == 0 ? kNoMatch : (word() & 0xffff0000) | (mask & ~uint64_t{0xffffffff});
+    return mask == 0 ? Shortcut::kNoMatch : (word() & 0xffff0000) | (mask & ~uint64_t{0xffffffff});
   }
 
   // Fills the slot and is true if the tensor is plain, matches, has 1 to `max_numel` elements,
   // lies inside its storage and is aligned.
-  [[gnu::always_inline]] bool passes(const Field& field, Slot& slot, uint64_t mask,
-                                     uint64_t pattern, c10::ScalarType dtype,
-                                     uint64_t max_numel) const {
-    constexpr c10::DispatchKeySet kPlain = TensorRef::kPlainCpu | TensorRef::kPlainCuda;
+  [[gnu::always_inline]] bool passes(const Field& field, Slot& slot, const Shortcut& shortcut,
+                                     Place place, c10::ScalarType dtype, uint64_t max_numel) const {
+    const uint64_t mask = shortcut.mask, pattern = shortcut.patterns[static_cast<int>(place)];
     const c10::impl::SizesAndStrides& shape = impl_->*&Members::sizes_and_strides_;
     const auto numel = static_cast<uint64_t>(impl_->*&Members::numel_);
-    if (C10_UNLIKELY((impl_->key_set().raw_repr() & ~kPlain.raw_repr()) != 0)) return false;
+    if (C10_UNLIKELY((impl_->key_set().raw_repr() & shortcut.foreign_keys) != 0)) return false;
     if (C10_UNLIKELY(((word() & mask) ^ pattern) != static_cast<uint64_t>(dtype))) return false;
     if (C10_UNLIKELY(shape.size() != field.simple_rank || numel - 1 >= max_numel)) return false;
     const int64_t* const sizes = shape.sizes_data();
