@@ -67,7 +67,7 @@ struct Schema<::voxels::SegmentSumArgsTensors> {
 
   static void fill(auto& pod, [[maybe_unused]] const Frame& s, Device device) {
     store(pod.c, s.c);
-    Schema<::voxels::IndexTensors>::fill(pod.index, s.index, device);
+    store_nested<::voxels::IndexTensors>(pod.index, s.index, device);
     store(pod.values, s.values);
     store(pod.out, s.out);
     pod.device = device;
@@ -146,7 +146,7 @@ struct Schema<::voxels::SegmentSumBackwardArgsTensors> {
 
   static void fill(auto& pod, [[maybe_unused]] const Frame& s, Device device) {
     store(pod.c, s.c);
-    Schema<::voxels::IndexTensors>::fill(pod.index, s.index, device);
+    store_nested<::voxels::IndexTensors>(pod.index, s.index, device);
     store(pod.values, s.values);
     store(pod.out, s.out);
     store(pod.grad_out, s.grad_out);
@@ -217,7 +217,7 @@ struct Schema<::voxels::RadiusCountArgsTensors> {
 
   static void fill(auto& pod, [[maybe_unused]] const Frame& s, Device device) {
     store(pod.q, s.q);
-    Schema<::voxels::IndexTensors>::fill(pod.index, s.index, device);
+    store_nested<::voxels::IndexTensors>(pod.index, s.index, device);
     store(pod.queries, s.queries);
     store(pod.clouds, s.clouds);
     store(pod.radius, s.radius);
@@ -295,7 +295,7 @@ struct Schema<::voxels::RadiusFillArgsTensors> {
 
   static void fill(auto& pod, [[maybe_unused]] const Frame& s, Device device) {
     store(pod.q, s.q);
-    Schema<::voxels::IndexTensors>::fill(pod.index, s.index, device);
+    store_nested<::voxels::IndexTensors>(pod.index, s.index, device);
     store(pod.queries, s.queries);
     store(pod.clouds, s.clouds);
     store(pod.radius, s.radius);

@@ -85,8 +85,8 @@ def head_slot(field: Field, path: str = "") -> str:
 def _field_member(field: Field, struct: Struct) -> Member:
     name, store = field.name, f"store(pod.{field.name}, s.{field.name});"
     if isinstance(field.type, Struct):
-        inner, schema = pod_of(field.type), f"Schema<::{{namespace}}::{owner_name(field.type)}>"
-        store = f"{schema}::fill(pod.{name}, s.{name}, device);"
+        inner, owner = pod_of(field.type), f"::{{namespace}}::{owner_name(field.type)}"
+        store = f"store_nested<{owner}>(pod.{name}, s.{name}, device);"
         return Member(name, pod_type(field.type), inner.size, inner.align, store, field.doc)
     if field.kind == "tensor":
         return Member(name, f"{_element(field)}*", 8, 8, store, documented(field))

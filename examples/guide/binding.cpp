@@ -14,7 +14,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
 
   m.def("whole", [](int64_t total, const std::string& path) {
     const auto owner = demo::SegmentsTensors::empty({.n = 1, .total = total});
-    const demo::Segments<float> s = owner.pod<float>();
+    const auto s = owner.pod<float>();
     owner.start.fill_(0);
     owner.size.fill_(s.total);
     s.hits[0] = 0;

@@ -58,9 +58,18 @@ def fits(field: Field, tensor: torch.Tensor) -> bool:
 
 
 def fit(field: Field, tensor: torch.Tensor) -> torch.Tensor:
-    """The tensor itself if its layout will do, else a copy."""
+    """The tensor itself if its layout will do, else a copy.
+
+    Fixed strides can make elements coincide. A tensor whose values they can't hold stays as it is,
+    for the check to refuse.
+    """
     tensor = tensor.resolve_conj().resolve_neg()
-    return tensor if fits(field, tensor) else copy_for(field, tensor, tensor.device)
+    if fits(field, tensor):
+        return tensor
+    copy = copy_for(field, tensor, tensor.device)
+    if copy.is_meta or _layout.is_traced(copy) or not _layout.may_overlap_itself(copy):
+        return copy
+    return copy if ((copy == tensor) | (tensor != tensor)).all() else tensor
 
 
 def moved(field: Field, tensor: torch.Tensor, device: Device, non_blocking: bool) -> torch.Tensor:
@@ -69,6 +78,11 @@ def moved(field: Field, tensor: torch.Tensor, device: Device, non_blocking: bool
         return result
     # The host must not read a copy from the GPU that has yet to arrive.
     return copy_for(field, tensor if result.is_cpu else result, result.device)
+
+
+def back_on_cpu(field: Field, tensor: torch.Tensor) -> torch.Tensor:
+    """torch.load(map_location="cuda") moves the tensors that are declared `cpu` too."""
+    return copy_for(field, tensor, "cpu") if field.device == "cpu" and tensor.is_cuda else tensor
 
 
 def pinned(field: Field, tensor: torch.Tensor) -> torch.Tensor:

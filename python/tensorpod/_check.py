@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from tensorpod import _layout
-from tensorpod._errors import ValidationError
-from tensorpod._kinds import COERCE, normalize
+from tensorpod._errors import COERCE, ValidationError
+from tensorpod._kinds import normalize
 from tensorpod._scope import Scope
 from tensorpod._spec import Field, Spec, Values, Variable, dtype_name
 from tensorpod._tracing import surely

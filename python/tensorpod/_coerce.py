@@ -95,10 +95,8 @@ class _Source:
         if self.integers is not None:
             cast(self.integers, dtype, self.path)
         tensor = cast(tensor, dtype, self.path).to(device)
-        self.tensor = fitted = fit(field, tensor)
-        if fitted is tensor or fitted.is_meta or not _layout.may_overlap_itself(fitted):
-            return
-        if not ((fitted == tensor) | (tensor != tensor)).all():
+        self.tensor = fit(field, tensor)
+        if not fits(field, self.tensor):
             strides = _layout.bracketed(field.strides or ())
             raise ValidationError(f"{self.path}: strides {strides} can't hold these values")
 

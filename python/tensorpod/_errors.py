@@ -1,5 +1,7 @@
 """The exceptions that tensorpod raises, from Python and from C++."""
 
+COERCE = "; tensorpod.coerce converts it"  # ends a message where that is so
+
 
 class ValidationError(ValueError):
     """A struct breaks its schema."""

@@ -7,11 +7,10 @@ from typing import Any
 
 import torch
 
-from tensorpod._errors import SchemaMismatchError, ValidationError
+from tensorpod._errors import COERCE, SchemaMismatchError, ValidationError
+from tensorpod._layout import is_readable
 from tensorpod._spec import Field, Spec, dtype_name
 from tensorpod._tracing import is_static
-
-COERCE = "; tensorpod.coerce converts it"
 
 _RANGES: dict[torch.dtype, tuple[int, int]] = {
     dtype: (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
@@ -53,7 +52,7 @@ def normalize(field: Field, value: Any, owner: str, lenient: bool = False) -> An
     if not field.length:
         return scalar(field.type, value, path, lenient)
     expected = f"a list or tuple of {field.length} values"
-    if lenient and isinstance(value, torch.Tensor) and value.ndim == 1:
+    if lenient and isinstance(value, torch.Tensor) and is_readable(value) and value.ndim == 1:
         value = value.unbind()
     if not isinstance(value, list | tuple):
         raise wrong_kind(path, expected, value)
@@ -84,7 +83,7 @@ def _struct(spec: Spec, value: Any, path: str) -> Any:
 
 def scalar(type: Any, value: Any, path: str, lenient: bool = False) -> Any:
     if lenient and isinstance(value, torch.Tensor):
-        if value.is_nested or value.is_meta or value.numel() != 1:
+        if not is_readable(value) or value.numel() != 1:
             raise wrong_kind(path, "a number or a tensor of one element", value)
         value = value.item()
     if not isinstance(type, torch.dtype):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import is_fake
 
-from tensorpod._kinds import COERCE
+from tensorpod._errors import COERCE
 from tensorpod._spec import Field
 from tensorpod._tracing import surely
 
@@ -99,6 +99,12 @@ def why_outside_storage(tensor: torch.Tensor) -> str:
             f"expected a storage of at least {needed} bytes, got {held}; was it resized or freed?"
         )
     return ""
+
+
+def is_readable(tensor: torch.Tensor) -> bool:
+    return is_traced(tensor) or not (
+        tensor.is_meta or why_not_plain(tensor) or why_outside_storage(tensor)
+    )
 
 
 def why_misaligned(field: Field, tensor: torch.Tensor) -> str:

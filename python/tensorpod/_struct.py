@@ -2,6 +2,7 @@
 
 import copy
 import copyreg
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from tensorpod._kinds import normalize
 from tensorpod._layout import bracketed
 from tensorpod._registry import register_class
 from tensorpod._scope import Scope
-from tensorpod._spec import Spec, Values, assemble, dtype_name, tensors
+from tensorpod._spec import Field, Spec, Values, assemble, dtype_name, tensors
 from tensorpod._value_rules import check_values
 
 
@@ -66,6 +67,7 @@ class Struct:
         super().__init_subclass__(**options)
         if hasattr(cls, "_spec"):
             _refuse_new_fields(cls)
+            _check_before_post_init(cls)
             register_class(cls)
 
     @property
@@ -83,15 +85,21 @@ class Struct:
 
     def to(self, device: Device, non_blocking: bool = False) -> Self:
         """Move the tensors, except those declared `cpu`."""
-        if not isinstance(device, torch.device | str | int) or not isinstance(non_blocking, bool):
+        is_device = isinstance(device, torch.device | str | int) and not isinstance(device, bool)
+        if not is_device or not isinstance(non_blocking, bool):
             raise TypeError(
                 f"{self._spec.name}.to() takes a device and no dtype: the schema fixes those"
             )
-        check(self._spec, self._spec.values(self))  # copying a tensor that lost its storage crashes
-        struct: Self = _allocation.map_tensors(
-            self, lambda field, tensor: _allocation.moved(field, tensor, device, non_blocking)
+        return self._mapped(
+            lambda field, tensor: _allocation.moved(field, tensor, device, non_blocking)
         )
-        return struct
+
+    def _mapped(self, function: Callable[[Field, torch.Tensor], torch.Tensor]) -> Self:
+        check(
+            self._spec, self._spec.values(self)
+        )  # Copying a tensor that lost its storage crashes.
+        values = self._spec.values(_allocation.map_tensors(self, function))
+        return object.__new__(type(self))._initialize(values)
 
     def cpu(self) -> Self:
         return self.to("cpu")
@@ -100,9 +108,7 @@ class Struct:
         return self.to("cuda" if device is None else device, non_blocking)
 
     def pin_memory(self) -> Self:
-        check(self._spec, self._spec.values(self))
-        struct: Self = _allocation.map_tensors(self, _allocation.pinned)
-        return struct
+        return self._mapped(_allocation.pinned)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name, nested structs as dicts. No tensor is copied."""
@@ -156,12 +162,15 @@ class Struct:
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: Values) -> None:
-        self._initialize(DictReader(stored=True).read(self._spec, state, self._spec.name))
+        values = DictReader(stored=True).read(self._spec, state, self._spec.name)
+        struct = _allocation.map_tensors(assemble(type(self), values), _allocation.back_on_cpu)
+        self._initialize(self._spec.values(struct))
 
     def __copy__(self) -> Any:
         return assemble(type(self), self._spec.values(self))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        # Unchecked, like a pytree's: torch copies structs whose leaves are not tensors.
         return assemble(type(self), copy.deepcopy(self._spec.values(self), memo))
 
 
@@ -187,6 +196,19 @@ def _completed(spec: Spec, given: Values) -> Values:
             raise TypeError(f"{spec.name} has no field '{name}'{hint}")
     missing = [name for name in spec.by_name if name not in values]
     raise TypeError(f"{spec.name} is missing {', '.join(map(repr, missing))}")
+
+
+def _check_before_post_init(cls: Any) -> None:
+    """A subclass's own dataclass __init__ calls nothing of ours but __post_init__."""
+    if (own := vars(cls).get("__post_init__")) is None:
+        return
+
+    @functools.wraps(own)
+    def checked_first(self: Struct) -> None:
+        Struct.__post_init__(self)
+        own(self)
+
+    cls.__post_init__ = checked_first
 
 
 def _refuse_new_fields(cls: type[Struct]) -> None:

@@ -94,6 +94,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
       py::call_guard<py::gil_scoped_release>());
   m.def("read_cast", [](py::handle probe) { return read_all(probe.cast<Probe>()); });
 
+  m.def("load_shared", [](const std::string& path) { return SharedTensors::load(path); });
   m.def("save", [](const MixedTensors& mixed, const std::string& path) { mixed.save(path); });
   m.def("load", [](const std::string& path, bool mmap, bool validate) {
     return MixedTensors::load(path, {.mmap = mmap, .validate = validate});

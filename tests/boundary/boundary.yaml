@@ -19,6 +19,13 @@ structs:
       wave: complex64[_] optional
       out: {dtype: float32, shape: [_], strides: any, mutable: true, optional: true}
       on_gpu: {dtype: float32, shape: [_], device: cuda, optional: true}
+  Shared:
+    device: any
+    fields:
+      rows: {dtype: float32, shape: [n, 2], strides: [0, 1]}
+      padded: {dtype: float32, shape: [n, 2], strides: [_, 1], optional: true}
+    require:
+      - stride(padded, 0) == 4
   Narrow:
     device: any
     index_bits: 32

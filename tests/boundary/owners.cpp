@@ -74,6 +74,19 @@ void holder_keeps_the_table() {
   EXPECT(!pod.has_spare && pod.spare.n == 0 && pod.window[0] == -1 && pod.seed == UINT64_MAX);
 }
 
+// With no GPU here, the frame is told that the shared device is one.
+void a_nested_struct_is_where_its_tensors_are() {
+  namespace detail = tensorpod::detail;
+  const auto index_of = [](const ProbeTensors& owner) {
+    detail::Crossing<ProbeTensors> crossing(owner);
+    crossing.check.run();
+    return detail::device_of(*crossing.check.root().spec, crossing.frame._self,
+                             tensorpod::Device{1})
+        .index;
+  };
+  EXPECT(index_of({}) == -1 && index_of({.flat = at::zeros({1})}) == 1);
+}
+
 void visit_finds_the_dtype() {
   SegmentsTensors owner = segments();
   owner.weights = at::zeros({4}, at::kBFloat16);
@@ -164,6 +177,7 @@ int main(int argc, char** argv) try {
                                                    TEST(value_rules_find_the_first_failure),
                                                    TEST(empty_allocates_what_passes),
                                                    TEST(files_round_trip),
+                                                   TEST(a_nested_struct_is_where_its_tensors_are),
                                                    TEST(random_views_are_refused_or_readable)};
   if (argc != 3) return EXIT_FAILURE;
   folder = argv[2];

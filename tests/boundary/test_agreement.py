@@ -85,6 +85,8 @@ OTHER_VALUES = [
     ),
     *(torch.zeros(n, dtype=torch.int32) for n in (0, 1, 2, 6, 7)),
     torch.tensor(2**63, dtype=torch.uint64),
+    torch.ones(1).to_sparse(),
+    freed(torch.ones(1)),
 ]
 EXTRA_KEYS = ["c", "n", "t", "batch", "per_head", "is_wide", "legacy", "pictures", "__tensorpod__"]
 

@@ -90,10 +90,15 @@ def test_to_leaves_cpu_fields_and_keeps_layouts(pure):
     )
 
 
-@pytest.mark.parametrize("arguments", [(torch.float64,), ("cpu", torch.float64)])
+@pytest.mark.parametrize("arguments", [(torch.float64,), (True,), ("cpu", torch.float64)])
 def test_to_takes_no_dtype(pure, arguments):
     with pytest.raises(TypeError, match="no dtype"):
         pure.Segments(**segments()).to(*arguments)
+
+
+def test_to_returns_no_struct_that_breaks_a_rule(pure):
+    struct = pure.Shared(rows=torch.ones(2).expand(3, 2), padded=torch.ones(3, 4)[:, :2])
+    assert "stride(padded, 0)=2" in verdict(struct.to, "meta")
 
 
 def test_empty(pure):
@@ -152,8 +157,10 @@ def test_a_subclass_keeps_its_type_and_crosses(pods, native):
 def test_a_subclass_that_is_a_dataclass_again_is_still_checked(pure):
     @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
     class Mine(pure.Segments):
-        pass
+        def __post_init__(self):
+            object.__setattr__(self, "label", self.mode.name)
 
+    assert Mine(**segments()).to("meta").label == "sum"
     assert Mine(**segments(mode="max")).mode is pure.Reduce.max
     assert verdict(Mine, **segments(total=1.5)) == "Segments.total: expected an integer, got float"
 

@@ -192,3 +192,17 @@ def test_a_failed_save_leaves_the_old_file(pods, save, load, path):
 def test_load_takes_a_device(pods, path):
     everything(pods).save(path)
     assert pods.Mixed.load(path, device="meta").device.type == "meta"
+
+
+def test_loading_changes_no_value_to_fit_strides_that_overlap(pods, native, path):
+    for load in (pods.Shared.load, lambda path: native.load_shared(str(path))):
+        torch.save({"rows": torch.tensor([[1.0, 2.0]] * 3)}, path)
+        assert load(path).rows.tolist() == [[1, 2]] * 3
+        torch.save({"rows": torch.arange(6.0).view(3, 2)}, path)
+        with pytest.raises(tensorpod.ValidationError, match=r"rows: expected strides \[0, 1\]"):
+            load(path)
+
+
+def test_a_meta_struct_is_not_saved(pods, path):
+    with pytest.raises(tensorpod.ValidationError, match=r"Mixed\.segments\.start: a meta"):
+        everything(pods).to("meta").save(path)

@@ -85,11 +85,9 @@ Owner make_empty(const Options& options) {
   clear_computed(Schema<Owner>::spec, crossing.frame._self);
   Schema<Owner>::options(crossing.frame, options, PutOption{crossing.check});
   plan_allocation(crossing.check, options.present);
-  crossing.check.allocate_on(options.device);
+  crossing.check.allocate_on(options.device, /*insist=*/true);
   crossing.check.run();
-  Owner owner = crossing.owner();
-  Crossing<Owner>(owner).check.run();  // Rules about strides could not speak before.
-  return owner;
+  return checked_anew(crossing);
 }
 
 }  // namespace tensorpod::detail

@@ -210,7 +210,11 @@ inline void unflatten_keys(const Spec& spec, Stored& dict) {
 
 inline at::Tensor laid_out(const Field& field, const at::Tensor& tensor) {
   if (TensorRef(tensor.unsafeGetTensorImpl()).is_far_larger_than_storage()) return tensor;
-  return fits(field, tensor) ? tensor : copy_for(field, tensor, c10::kCPU);
+  if (fits(field, tensor)) return tensor;
+  const at::Tensor copy = copy_for(field, tensor, c10::kCPU);
+  if (!may_overlap_itself(TensorRef(copy.unsafeGetTensorImpl()))) return copy;
+  // Fixed strides make elements coincide. If the values don't, the check refuses the tensor.
+  return copy.eq(tensor).logical_or(tensor.ne(tensor)).all().item<bool>() ? copy : tensor;
 }
 
 inline void load_frame(Check& check, const std::string& path, const LoadOptions& options) {
@@ -233,7 +237,6 @@ inline void load_frame(Check& check, const std::string& path, const LoadOptions&
   } catch (const ValidationError& error) {
     refuse(path, {error.what()});
   }
-  move_tensors(check, options.device, /*non_blocking=*/false);
 }
 
 template <class Owner>
@@ -247,7 +250,9 @@ template <class Owner>
 Owner load(const std::string& path, const LoadOptions& options) {
   Crossing<Owner> crossing;
   load_frame(crossing.check, path, options);
-  return crossing.owner();
+  return options.device.is_cpu()
+             ? crossing.owner()
+             : to_device(crossing.owner(), options.device, /*non_blocking=*/false);
 }
 
 }  // namespace detail

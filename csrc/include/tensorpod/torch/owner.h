@@ -155,18 +155,22 @@ void map_tensors(Check& check, const Change& change) {
       });
 }
 
-inline void move_tensors(Check& check, c10::Device device, bool non_blocking) {
-  map_tensors(check, [&](const Field& field, const at::Tensor& tensor) {
-    return moved(field, tensor, device, non_blocking);
-  });
+// The owner of a frame whose tensors are new. A rule about strides may fail for those.
+template <class Owner>
+Owner checked_anew(const Crossing<Owner>& crossing) {
+  Owner owner = crossing.owner();
+  Crossing<Owner>(owner).check.run();
+  return owner;
 }
 
 template <class Owner>
 Owner to_device(const Owner& owner, c10::Device device, bool non_blocking) {
   Crossing<Owner> crossing(owner);
   crossing.check.run();
-  move_tensors(crossing.check, device, non_blocking);
-  return crossing.owner();
+  map_tensors(crossing.check, [&](const Field& field, const at::Tensor& tensor) {
+    return moved(field, tensor, device, non_blocking);
+  });
+  return checked_anew(crossing);
 }
 
 }  // namespace tensorpod::detail

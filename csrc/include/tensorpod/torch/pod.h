@@ -17,7 +17,8 @@ namespace tensorpod {
 template <class Pod>
 struct ReadOnly : Pod {};
 
-// A POD, with the tables of its lists. The POD is valid while this and its owner live.
+// A POD, with the tables of its lists. Keep it as `auto`: a bare POD that is copied
+// from it is valid only while this and its owner live.
 template <class Pod>
 struct Holder : Pod {
   std::vector<detail::BatchTable> _tables;
@@ -140,6 +141,21 @@ void store_size(Index& member, const Slot& tensor, int position) {
 template <class Index>
 void store_stride(Index& member, const Slot& tensor, int axis) {
   member = tensor.present() ? stride_at<Index>(tensor, axis) : 0;
+}
+
+// A nested struct is on the CPU unless it has a tensor on the shared device.
+inline Device device_of(const Spec& spec, const Slot& frame, Device shared) {
+  if (shared.is_cpu()) return shared;
+  bool shares = false;
+  for_each_tensor_field(spec, frame, [&](const Spec&, const Field& field, const Slot& slot) {
+    shares |= field.place != Place::cpu && !tensors_in(slot).empty();
+  });
+  return shares ? shared : Device{-1};
+}
+
+template <class Inner, class Pod>
+void store_nested(Pod& pod, const typename Schema<Inner>::Frame& frame, Device device) {
+  Schema<Inner>::fill(pod, frame, device_of(Schema<Inner>::spec, frame._self, device));
 }
 
 // Fixes the struct's dtype variables to a POD's template arguments.

@@ -5,7 +5,9 @@
 #pragma once
 
 #include <tensorpod/torch/check.h>
+#include <tensorpod/torch/device_scope.h>
 #include <tensorpod/torch/elementwise.h>
+#include <tensorpod/torch/graph_capture.h>
 
 #include <cstdlib>
 #include <map>
@@ -53,6 +55,10 @@ class ValueCheck {
 
   [[gnu::noinline]] void run() {
     if (structure_.device().is_cuda()) {
+      if (is_capturing(current_stream(structure_.device()))) {
+        structure_.fail(*structure_.root().frame,
+                        {"values can't be checked during CUDA graph capture"});
+      }
       // A dry run finds the tensors that the rules read. The copies run in order on one stream,
       // so waiting for the last waits for all.
       staging_ = true;
