@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="tensorpod",
-        description="Generate the Python class, C++ POD, checks and converters of a struct of tensors.",
+        description="Generate the class, POD, checks and converters of a struct of tensors.",
         epilog="examples:\n" + "\n".join(_EXAMPLES.values()),
         formatter_class=layout,
     )

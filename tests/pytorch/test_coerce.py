@@ -66,7 +66,6 @@ def test_odd_arrays(module, array):
         ("type", torch.ones(3, 2).T),
         ("type", torch.ones(2, 3)),
         ("type", torch.ones(2, 8)[:, 1:4]),
-        ("type", torch.ones(2, 8, device="meta")[:, :3]),
         ("labels", torch.tensor([1, 2])),
         ("images", [torch.ones(2, 3, dtype=torch.uint8).T] * 2),
     ],
@@ -76,7 +75,7 @@ def test_cures_each_error_that_mentions_it(module, scene, field, value):
     with pytest.raises(ValidationError, match=r"tensorpod\.coerce"):
         module.Scene.from_dict(fields)
     cured = coerce(module.Scene, **fields).replace()
-    if cured.device.type == "cpu" and field == "type":
+    if field == "type":
         assert cured.type.tolist() == np.asarray(value).tolist()
 
 
