@@ -1,6 +1,7 @@
 """The cost of one call with 20 tensors, of a list's members, and of building the dataclass."""
 
 import importlib.util
+import runpy
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +111,12 @@ def construction(module: Any, tensors: dict[str, torch.Tensor]) -> None:
     theirs = tensorclass(
         type("Theirs", (), {"__annotations__": dict.fromkeys(NAMES, torch.Tensor)})
     )
-    names = {**tensors, "Ours": module.Twenty, "Theirs": theirs}
+    # A second copy of the class, which no extension has met.
+    alone = runpy.run_path(module.__file__)["Twenty"]
+    names = {**tensors, "Ours": module.Twenty, "Alone": alone, "Theirs": theirs}
     cases = {
-        "tensorpod, checked": f"Ours({KEYWORDS})",
+        "tensorpod, once an instance has crossed into C++": f"Ours({KEYWORDS})",
+        "tensorpod, in Python alone": f"Alone({KEYWORDS})",
         "`tensorclass`, unchecked": f"Theirs({KEYWORDS})",
     }
     seconds = interleave(cases, names, rounds=300, seconds=0.001)

@@ -11,7 +11,7 @@ uint64_t read_all(const std::vector<at::Tensor>& tensors) {
   const auto* first = static_cast<const uint64_t*>(tensors.front().const_data_ptr());
   const auto* last = static_cast<const uint64_t*>(tensors.back().const_data_ptr());
   const size_t blocks = tensors.front().nbytes() / 4096;
-  return tensorpod::detail::vectorised_if_possible([&] {
+  return tensorpod::detail::widest_vectorised([&] {
     uint64_t seen = 0;
     for (size_t block = 0; block < blocks; ++block) {
       for (size_t i = 0; i < 512; ++i) seen |= first[block * 512 + i] + last[block * 512 + i];

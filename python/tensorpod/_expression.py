@@ -38,7 +38,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add,
     "Sub": operator.sub,
-    "Mult": operator.mul,
+    "Mult": lambda a, b: a * b + 0,  # As in C++, a product is never -0.0.
 }
 DIVISIONS = ("FloorDiv", "Mod", "ceil_div")
 

@@ -105,21 +105,25 @@ inline void require_distinct_elements(const Check& check) {
 }
 
 // False if the call needs the operator.
-inline bool read_arguments(PythonInput& input, Scope root, PyObject* const* arguments,
-                           Py_ssize_t count) {
-  clear_computed(*root.spec, *root.frame);
-  for (const Field& field : root.spec->fields) {
-    Slot& slot = slot_at(*root.frame, field.offset);
-    if (field.result) {
+template <const Spec& spec, size_t... I>
+bool read_arguments(PythonInput& input, Slot& frame, PyObject* const* arguments, Py_ssize_t count,
+                    std::index_sequence<I...> /*fields*/) {
+  if (count != (0 + ... + (spec.fields[I].result ? 0 : 1)))
+    throw pybind11::type_error("the wrong number of arguments");
+  clear_computed(spec, frame);
+  [[maybe_unused]] const auto read = [&]<size_t K>() {
+    Slot& slot = slot_at(frame, spec.fields[K].offset);
+    if constexpr (spec.fields[K].result) {
       slot.set_absent(kPending);
-    } else if (count-- > 0) {
+      return true;
+    } else {
       PyObject* argument = *arguments++;
-      input.read_field(field, argument, slot);
-      if (PyDict_Check(argument) && holds_tracked_tensor(argument)) return false;
+      input.read_argument<spec, K>(argument, slot);
+      return !PyDict_Check(argument) || !holds_tracked_tensor(argument);
     }
-  }
-  if (count != 0) throw pybind11::type_error("the wrong number of arguments");
-  return !input.saw_subclass() && !needs_operator(root);
+  };
+  return (read.template operator()<I>() && ...) && !input.saw_subclass() &&
+         !needs_operator(Scope{&spec, &frame});
 }
 
 [[gnu::noinline]] inline bool are_plain_lists(PyObject* const* lists, Py_ssize_t count) {
@@ -206,7 +210,8 @@ PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
     FlatInput flat(check, S::function.writes);
     if (way != Way::direct) {
       flat.read(arguments, count);
-    } else if (!read_arguments(crossing.input, check.root(), arguments, count)) {
+    } else if (!read_arguments<S::spec>(crossing.input, crossing.frame._self, arguments, count,
+                                        std::make_index_sequence<S::spec.fields.size()>{})) {
       Py_RETURN_NOTIMPLEMENTED;
     }
     if (S::function.place == Place::cuda) check.allocate_on(c10::kCUDA);

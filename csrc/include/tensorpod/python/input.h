@@ -43,8 +43,8 @@ class PythonInput final : public Source {
     return layout != nullptr;
   }
 
-  // The same for the outermost struct, with the loop over its fields unrolled. That makes each
-  // field's dtype, rank and offset constants, and takes a fifth off the call.
+  // The same for a binding's or a function's argument, with the loop over its fields unrolled. That
+  // makes each field's dtype, rank and offset constants, and takes a fifth off the call.
   template <const Spec& spec>
   bool read_root(PyObject* object, Slot& frame) {
     if constexpr (spec.fields.size() <= kMaxUnrolled) {
@@ -57,9 +57,12 @@ class PythonInput final : public Source {
   }
 
   // A function's argument.
-  void read_field(const Field& field, PyObject* object, Slot& slot) {
-    *next_++ = Py_NewRef(object);
-    read_held(field, object, slot, check_.shortcut(), max_numel(*check_.root().spec));
+  template <const Spec& spec, size_t I>
+  void read_argument(PyObject* object, Slot& slot) {
+    if constexpr (spec.fields[I].kind == Kind::nested) {
+      if (read_root<*spec.fields[I].nested>(object, slot)) return;
+    }
+    read_one(spec.fields[I], object, slot);
   }
 
   void check_claims() const { reader_.check_claims(); }
@@ -89,6 +92,11 @@ class PythonInput final : public Source {
       read_other(field, object, slot);
       shortcut = check_.shortcut();
     }
+  }
+
+  [[gnu::noinline]] void read_one(const Field& field, PyObject* object, Slot& slot) {
+    *next_++ = Py_NewRef(object);
+    read_held(field, object, slot, check_.shortcut(), max_numel(*check_.root().spec));
   }
 
   template <const Spec& spec, size_t... I>

@@ -41,14 +41,15 @@ class Admission {
     const c10::ScalarType dtype =
         field.variable == nullptr ? field.dtype : dtypes_[field.variable->index];
     // The first tensor may be anywhere, and is tried as one on the CPU.
-    const bool sets_device = is_first && field.place == Place::any;
-    const Place place = sets_device ? Place::cpu : field.place;
+    const bool sets_device = is_first && field.place == Place::any && device_origin_ == nullptr;
+    constexpr int kAny = static_cast<int>(Place::any), kCpu = static_cast<int>(Place::cpu);
+    const uint64_t pattern =
+        sets_device ? shortcut.patterns[kCpu] : shortcut.patterns[static_cast<int>(field.place)];
     slot.tensor = impl;
-    if (C10_UNLIKELY(!QuickTensor(impl).passes(field, slot, shortcut, place, dtype, max_numel))) {
+    if (C10_UNLIKELY(!QuickTensor(impl).passes(field, slot, shortcut, pattern, dtype, max_numel))) {
       admit_early_in_general(field, slot, max_numel == INT32_MAX);
       shortcut = shortcut_;
     } else if (sets_device) {
-      constexpr int kAny = static_cast<int>(Place::any), kCpu = static_cast<int>(Place::cpu);
       device_origin_ = &slot;
       shortcut_.patterns[kAny] = shortcut.patterns[kAny] = shortcut.patterns[kCpu];
     }

@@ -31,6 +31,27 @@ auto vectorised_if_possible(const F& loop) {
   return can_vectorise() ? vectorised(loop) : loop();
 }
 
+// Twice as wide, where the processor allows it, for loops that arithmetic rather than memory
+// bounds.
+#if defined(__x86_64__)
+template <class F>
+[[gnu::target("avx512f,avx512dq,avx512bw,avx512vl"),
+  gnu::flatten]] auto with_avx512(const F& loop) {
+  return loop();
+}
+
+template <class F>
+auto widest_vectorised(const F& loop) {
+  const bool wide = __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  return wide ? with_avx512(loop) : vectorised(loop);
+}
+#else
+template <class F>
+auto widest_vectorised(const F& loop) {
+  return vectorised(loop);
+}
+#endif
+
 // Splits the blocks among torch's threads once there are enough to pay for it.
 [[gnu::noinline]] inline void for_blocks(int64_t blocks,
                                          c10::function_ref<void(int64_t, int64_t)> body) {

@@ -78,7 +78,9 @@ auto operator*(Number<A> a, Number<B> b) {
     const bool wraps = __builtin_mul_overflow(a.value, b.value, &product);
     return unless(wraps, kOverflow, product, a.flags | b.flags);
   } else {
-    return Real(static_cast<double>(a.value) * static_cast<double>(b.value), a.flags | b.flags);
+    // Adding 0 rounds the product here, where a fused multiply-add would put that off.
+    return Real(static_cast<double>(a.value) * static_cast<double>(b.value) + 0.0,
+                a.flags | b.flags);
   }
 }
 

@@ -51,12 +51,13 @@ class QuickTensor {
   // Fills the slot and is true if the tensor is plain, matches, has 1 to `max_numel` elements,
   // lies inside its storage and is aligned.
   [[gnu::always_inline]] bool passes(const Field& field, Slot& slot, const Shortcut& shortcut,
-                                     Place place, c10::ScalarType dtype, uint64_t max_numel) const {
-    const uint64_t mask = shortcut.mask, pattern = shortcut.patterns[static_cast<int>(place)];
+                                     uint64_t pattern, c10::ScalarType dtype,
+                                     uint64_t max_numel) const {
     const c10::impl::SizesAndStrides& shape = impl_->*&Members::sizes_and_strides_;
     const auto numel = static_cast<uint64_t>(impl_->*&Members::numel_);
     if (C10_UNLIKELY((impl_->key_set().raw_repr() & shortcut.foreign_keys) != 0)) return false;
-    if (C10_UNLIKELY(((word() & mask) ^ pattern) != static_cast<uint64_t>(dtype))) return false;
+    if (C10_UNLIKELY(((word() & shortcut.mask) ^ pattern) != static_cast<uint64_t>(dtype)))
+      return false;
     if (C10_UNLIKELY(shape.size() != field.simple_rank || numel - 1 >= max_numel)) return false;
     const int64_t* const sizes = shape.sizes_data();
     const uint64_t itemsize = field.itemsize != 0 ? field.itemsize : impl_->dtype().itemsize();

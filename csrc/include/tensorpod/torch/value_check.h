@@ -17,6 +17,8 @@
 
 namespace tensorpod::detail {
 
+inline constexpr int64_t kStretch = 64;  // elements between prefetches
+
 struct RuleInfo {
   int position;  // in the schema: the first rule that fails speaks
   const char* text;
@@ -29,6 +31,19 @@ struct ValueRule : Over<F, T...> {
 
   ValueRule(RuleInfo about, F f, const Elements<T>&... elements)
       : Over<F, T...>(f, elements...), info(about) {}
+
+  // Asks for the stretch one block on, so that memory and arithmetic overlap. It can't fault.
+  static void prefetch(Blocks blocks, int64_t start) {
+    const auto fetch = [&](const void* block, size_t size) {
+      const uintptr_t first = reinterpret_cast<uintptr_t>(block) + (start + kBlock) * size;
+#pragma GCC unroll 16
+      for (size_t byte = 0; byte < kStretch * size; byte += 64) {
+        __builtin_prefetch(
+            reinterpret_cast<const void*>(first + byte));  // NOLINT(performance-no-int-to-ptr)
+      }
+    };
+    (fetch(*blocks++, sizeof(T)), ...);
+  }
 
   // The first element of a block that fails, or `count`.
   static int64_t first_failure(const Domain& rule, Blocks blocks, int64_t count, uint64_t& flags) {
@@ -101,11 +116,16 @@ class ValueCheck {
     const Domain* const domains[] = {&rules...};
     const Entry entries[] = {{rules.info, &Rules::first_failure}...};
     scan(domains, entries, [&](Blocks blocks) {
-      return vectorised([&] {
+      return widest_vectorised([&] {
         uint64_t suspect = 0;
-        for (int64_t i = 0; i < kBlock; ++i) {
-          Blocks next = blocks;
-          ((suspect |= doubt(rules.template at<false>(next, i)), next += Rules::arity), ...);
+        for (int64_t start = 0; start < kBlock; start += kStretch) {
+          Blocks ahead = blocks;
+          ((Rules::prefetch(ahead, start), ahead += Rules::arity), ...);
+          for (int64_t i = 0; i < kStretch; ++i) {
+            Blocks next = blocks;
+            ((suspect |= doubt(rules.template at<false>(next, start + i)), next += Rules::arity),
+             ...);
+          }
         }
         return suspect != 0;
       });
