@@ -13,7 +13,7 @@ demo: $(VENV)/installed
 	$(RUN) examples/index/demo.py
 
 test: $(VENV)/installed-test
-	$(RUN) -m pytest
+	$(RUN) -m pytest -n 2 --dist loadgroup
 
 test-gpu: $(VENV)/installed-test
 	$(RUN) -m pytest -m gpu

@@ -48,8 +48,12 @@ class Environment:
         venv.create(folder, symlinks=True)
         self.folder = folder
         self.site = next(folder.glob("lib/*/site-packages"))
-        # A folder named in a .pth file is only searched: its editable installs stay off.
-        (self.site / "borrowed.pth").write_text(str(Path(torch.__file__).parent.parent))
+        borrowed = folder / "borrowed"
+        borrowed.mkdir()
+        for package in Path(torch.__file__).parent.parent.iterdir():
+            if "tensorpod" not in package.name:
+                (borrowed / package.name).symlink_to(package)
+        (self.site / "borrowed.pth").write_text(str(borrowed))
         self.pip("install", "--ignore-installed", "--no-compile", requirement)
 
     def run(self, program, *arguments, cwd=None, **variables):
@@ -139,7 +143,7 @@ def test_the_new_project_builds_and_passes_its_tests(installed, project):
     command = "tensorpod build segments.yaml csrc/cpu.cpp csrc/cuda.cu -o src/demo"
     assert command in (project / "README.md").read_text()
     installed.run(*command.split(), cwd=project)
-    report = installed.run("python", "-m", "pytest", cwd=project)
+    report = installed.run("python", "-m", "pytest", cwd=project, PYTEST_ADDOPTS="")
     assert "tests/test_segment_sum.py .." in report
     assert "test_segments.py .." in report
     library = next(project.glob("src/demo/*.so"))
