@@ -24,7 +24,7 @@ def allocate(
     # Each run-time axis steps over the fixed axes and the run-time axes after it.
     multiple = max(1, field.align // dtype.itemsize)
     steps = [torch.sym_max(size - 1, 0) for size in shape]
-    strides = [fixed or 0 for fixed in field.strides]
+    strides: list[Any] = [fixed or 0 for fixed in field.strides]  # symbolic while tracing
     span = 1 + sum(step * stride for step, stride in zip(steps, strides, strict=True))
     for axis in reversed(range(len(shape))):
         if field.strides[axis] is None:
