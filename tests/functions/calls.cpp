@@ -117,6 +117,7 @@ void calls::first_row_backward_cpu(const FirstRowBackwardArgs& a) {
 
 void calls::meet_cpu(const MeetArgs& a) {
   if (a.threads == 0) throw std::invalid_argument("nobody to meet");
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): a kernel may throw anything
   if (a.threads < 0) throw a.threads;
   static std::mutex mutex;
   static std::condition_variable changed;

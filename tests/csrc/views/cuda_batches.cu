@@ -84,6 +84,7 @@ void members_share_one_device() {
 #define CASE(name) \
   if (argc > 1 && std::strcmp(argv[1], #name) == 0) return name(), 0
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception should fail the test
 int main(int argc, char** argv) {
   const c10::cuda::CUDAStreamGuard side_stream(c10::cuda::getStreamFromPool());
   CASE(tables_survive_until_their_kernels_run);

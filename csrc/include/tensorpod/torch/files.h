@@ -211,7 +211,7 @@ inline void unflatten_keys(const Spec& spec, Stored& dict) {
 inline at::Tensor laid_out(const Field& field, const at::Tensor& tensor) {
   if (TensorRef(tensor.unsafeGetTensorImpl()).is_far_larger_than_storage()) return tensor;
   if (fits(field, tensor)) return tensor;
-  const at::Tensor copy = copy_for(field, tensor, c10::kCPU);
+  at::Tensor copy = copy_for(field, tensor, c10::kCPU);
   if (!may_overlap_itself(TensorRef(copy.unsafeGetTensorImpl()))) return copy;
   // Fixed strides make elements coincide. If the values don't, the check refuses the tensor.
   return copy.eq(tensor).logical_or(tensor.ne(tensor)).all().item<bool>() ? copy : tensor;
