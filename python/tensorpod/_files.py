@@ -10,7 +10,7 @@ from tensorpod._archive import read_archive, write_archive
 from tensorpod._check import check
 from tensorpod._dicts import HEADER, DictReader, to_dict
 from tensorpod._errors import FileFormatError, ValidationError
-from tensorpod._layout import is_far_larger_than_storage, is_traced
+from tensorpod._layout import is_far_larger_than_storage, require_values
 from tensorpod._spec import Field, Spec, assemble, tensors
 from tensorpod._value_rules import check_values
 
@@ -21,8 +21,7 @@ def save(struct: Any, path: str | os.PathLike[str]) -> None:
     spec = struct._spec
     check(spec, spec.values(struct))  # A tensor may have lost its storage.
     for name, _, tensor in tensors(spec, spec.values(struct), f"{spec.name}."):
-        if tensor.is_meta or is_traced(tensor):
-            raise ValidationError(f"{name}: a meta or fake tensor has no values")
+        require_values(tensor, name)
     header = {"format": FORMAT, "struct": spec.name, "fingerprint": spec.fingerprint}
     write_archive(path, {HEADER: header, **to_dict(struct, stored=True)})
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import is_fake
 
-from tensorpod._errors import COERCE
+from tensorpod._errors import COERCE, ValidationError
 from tensorpod._spec import Field
 from tensorpod._tracing import surely
 
@@ -99,6 +99,11 @@ def why_outside_storage(tensor: torch.Tensor) -> str:
             f"expected a storage of at least {needed} bytes, got {held}; was it resized or freed?"
         )
     return ""
+
+
+def require_values(tensor: torch.Tensor, path: str) -> None:
+    if tensor.is_meta or is_traced(tensor):
+        raise ValidationError(f"{path}: a meta or fake tensor has no values")
 
 
 def is_readable(tensor: torch.Tensor) -> bool:

@@ -11,7 +11,7 @@ from tensorpod._elementwise import Numbers, any_flags, constant
 from tensorpod._errors import ValidationError
 from tensorpod._expression import ABSENT, OVERFLOW, SHAPES_DIFFER, Tree, evaluate
 from tensorpod._kinds import format_number
-from tensorpod._layout import bracketed, is_far_larger_than_storage, is_traced
+from tensorpod._layout import bracketed, is_far_larger_than_storage, require_values
 from tensorpod._scope import Scope
 from tensorpod._spec import Field, Rule
 
@@ -24,10 +24,7 @@ def check_values(root: Scope, loading: bool = False) -> None:
     for scope, rule in rules:
         for path, field, value in _fields_read(scope, rule):
             for tensor in field.members(value):
-                if tensor.is_meta or is_traced(tensor):
-                    raise ValidationError(
-                        f"{scope.path}.{path}: a meta or fake tensor has no values"
-                    )
+                require_values(tensor, f"{scope.path}.{path}")
                 if loading and is_far_larger_than_storage(tensor):
                     raise ValidationError(
                         f"{scope.path}.{path}: is expanded far beyond its size in the file; "
